@@ -44,11 +44,15 @@ function file(name: string, lines: (string | false | undefined)[]) {
 
 export async function startSquid({ credentials, denyConnect, exit }: ProxyOptions = {}) {
   const endpoint = await loopback("http");
-  // Squid hands its helper the name and password percent-encoded.
+  // Squid hands its helper the name and password percent-encoded. It is bash because Squid gives up root, and then
+  // cannot reach a Node inside a private folder.
   const helper = (password: string) =>
-    file("login.cjs", [
-      `require("readline").createInterface({ input: process.stdin }).on("line", (line) =>`,
-      `  console.log(decodeURIComponent(line.split(" ")[1]) === ${JSON.stringify(password)} ? "OK" : "ERR"));`,
+    file("login.sh", [
+      `wanted=$'${Buffer.from(password).toString("hex").replace(/../g, "\\x$&")}'`,
+      "while IFS= read -r line; do",
+      '  encoded=${line#* }; printf -v given %b "${encoded//%/\\\\x}"',
+      '  if [[ $given == "$wanted" ]]; then echo OK; else echo ERR; fi',
+      "done",
     ]);
   const config = file("squid.conf", [
     `http_port 127.0.0.1:${endpoint.port}`,
@@ -63,7 +67,7 @@ export async function startSquid({ credentials, denyConnect, exit }: ProxyOption
     "cache deny all",
     "cache_mem 0",
     "max_filedescriptors 4096",
-    credentials && `auth_param basic program ${process.execPath} ${helper(credentials.password)}`,
+    credentials && `auth_param basic program /bin/bash ${helper(credentials.password)}`,
     credentials && "auth_param basic children 1 startup=1",
     credentials && "acl known proxy_auth REQUIRED",
     credentials && "http_access deny !known",
