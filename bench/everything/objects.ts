@@ -30,7 +30,8 @@ export async function timeObjects(size: number, note: Note) {
   };
   const write = (file, documents) => writeFileSync(join(cwd, file), documents.map((it) => stringify(it)).join("---\n"));
   write("rounds.yaml", [config]);
-  write("release.yaml", objects);
+  // A wait takes no more.
+  write("release.yaml", objects.slice(0, 500));
   write("updates.yaml", updates);
   const { command, lambda } = timer(note, { cwd, env: { KUBECONFIG: cluster.kubeconfig, KUMA_TOKEN: kuma.token } });
   try {

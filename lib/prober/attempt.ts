@@ -16,7 +16,7 @@ import { Connection, type Resumption } from "./connection.ts";
 import type { ProbeResult } from "../proxies/result.ts";
 import { decompress } from "./decompress.ts";
 import { type Expectations, MAY_BE_WEB_SERVER, namesProxy } from "./expectations.ts";
-import { get, type Reply } from "./http.ts";
+import { get, type Page } from "./http.ts";
 import { statedCause } from "./redact.ts";
 import type { StallMeter } from "./stalls.ts";
 import type { Target } from "./target.ts";
@@ -75,10 +75,10 @@ export async function attempt(route: Route, stalls: StallMeter, signal: AbortSig
   try {
     const socket = await open(connection, route);
     const relay = isRelayed(route) ? route : undefined;
-    const reply = expectations && (await get(connection, socket, route.target, expectations, relay));
+    const page = expectations && (await get(connection, socket, route.target, expectations, relay));
     const millis = performance.now() - started;
     const lagged = watch.stalledMillis() > Math.max(LAGGED_FLOOR_MILLIS, millis * LAGGED_SHARE);
-    const proof = reply && (await judge(reply, expectations, route));
+    const proof = page && (await judge(page, expectations, route));
     result = { kind: "success", latencyMillis: Math.ceil(millis), lagged, ...proof };
   } catch (error) {
     if (isRetried(error)) throw error;
@@ -121,26 +121,28 @@ async function open(connection: Connection, route: Route): Promise<Socket> {
 }
 
 /** Gives what a reply that passes does and does not prove. Throws if it fails. */
-async function judge(reply: Reply, expectations: Expectations, route: Route): Promise<Proof> {
+async function judge(page: Page, expectations: Expectations, route: Route): Promise<Proof> {
   route.tracer?.begin("expectations", expectations.settings.join(", "));
-  const judgement = expectations.judge(reply.headers["content-encoding"] ? await decoded(reply, expectations) : reply);
-  if (judgement.kind === "failure") throw new ProbeEnded(withCause(judgement, reply, route));
+  const judgement = expectations.judge(
+    page.head.headers["content-encoding"] ? await decoded(page, expectations) : page,
+  );
+  if (judgement.kind === "failure") throw new ProbeEnded(withCause(judgement, page, route));
   const { exitAddress } = judgement;
   const isForgeable = route.endpoint !== undefined && !route.target.secure;
-  const isUnproven = isForgeable && reply.status === 200 && !expectations.expectsText && !exitAddress;
-  const warning = isUnproven && isRelayed(route) && !namesProxy(reply) ? MAY_BE_WEB_SERVER : undefined;
+  const isUnproven = isForgeable && page.head.status === 200 && !expectations.expectsText && !exitAddress;
+  const warning = isUnproven && isRelayed(route) && !namesProxy(page) ? MAY_BE_WEB_SERVER : undefined;
   return { exitAddress, warning, ...(isUnproven && { isUnproven }) };
 }
 
 /** An error to a relayed request may be the proxy's own page. Only its headers can say so: the status line could be anyone's. */
-function withCause(fault: Fault, { status, rawHeaders }: Reply, route: Route): Fault {
-  if (fault.reason !== "UnexpectedStatus" || status < 400 || !isRelayed(route)) return fault;
-  const cause = statedCause({ statusCode: status, rawHeaders }, route.credentials, route.target.secrets);
+function withCause(fault: Fault, { head }: Page, route: Route): Fault {
+  if (fault.reason !== "UnexpectedStatus" || head.status < 400 || !isRelayed(route)) return fault;
+  const cause = statedCause({ ...head, phrase: "" }, route.credentials, route.target.secrets);
   return cause ? { ...fault, message: `${fault.message}: ${cause}` } : fault;
 }
 
-async function decoded(reply: Reply, { maxBodyBytes }: Expectations): Promise<Reply> {
-  if (reply.body.length === 0) return reply;
-  const body = await decompress(reply.body, reply.headers["content-encoding"] ?? "", maxBodyBytes);
-  return { ...reply, body: body.subarray(0, maxBodyBytes), cut: body.length > maxBodyBytes ? "cap" : reply.cut };
+async function decoded(page: Page, { maxBodyBytes }: Expectations): Promise<Page> {
+  if (page.body.length === 0) return page;
+  const body = await decompress(page.body, page.head.headers["content-encoding"] ?? "", maxBodyBytes);
+  return { ...page, body: body.subarray(0, maxBodyBytes), cut: body.length > maxBodyBytes ? "cap" : page.cut };
 }

@@ -1,3 +1,4 @@
+import { Malformed } from "../http-message.ts";
 import type { FailureReason, Place, ProbeResult } from "../proxies/result.ts";
 
 export type Failure = Extract<ProbeResult, { kind: "failure" }>;
@@ -123,10 +124,8 @@ function explain(error: unknown, stage: Stage): Fault | Inconclusive {
   if (NO_LOCAL_ADDRESS.has(code)) return inconclusive(`this machine has no port or address to connect from (${code})`);
   if (NO_ROUTE.has(code)) return inconclusive(`this machine has no route to that network (${code})`);
   if (stage === STAGES.proxyTls && NOT_TLS.test(code)) return failure(stage.reason, SPEAKS_NO_TLS);
-  if (!code.startsWith("HPE_")) return failure(stage.reason, `${stage.problem} (${code})`);
-  const reply = error instanceof Error && "rawPacket" in error ? error.rawPacket : undefined;
-  const hint = stage.place === "relay" && Buffer.isBuffer(reply) ? socksHint(reply) : undefined;
-  return hint ?? failure("BadResponse", `${NOT_HTTP} (${code})`);
+  if (error instanceof Malformed) return failure("BadResponse", `${NOT_HTTP}: ${error.message}`);
+  return failure(stage.reason, `${stage.problem} (${code})`);
 }
 
 /** A SOCKS server answers HTTP with a refusal of its own: version 5's, or version 4's codes 91 to 93. */

@@ -45,13 +45,37 @@ export class Connection {
     return this.sent + this.received;
   }
 
-  step<T>(stage: Stage, start: (resolve: (value: T) => void, reject: (error: Error) => void) => void): Promise<T> {
-    if (this.#endedBy) return Promise.reject(this.#endedBy);
+  begin(stage: Stage): void {
+    if (this.#endedBy) throw this.#endedBy;
     this.stage = stage;
     this.tracer?.begin(stage.name);
+  }
+
+  step<T>(stage: Stage, start: (resolve: (value: T) => void, reject: (error: Error) => void) => void): Promise<T> {
     return new Promise((resolve, reject) => {
+      this.begin(stage);
       this.#interrupt = reject;
       start(resolve, reject);
+    });
+  }
+
+  /** Hands `take` each read as Latin-1 text, and nothing at the end, until it gives or throws. Then pauses the socket. */
+  read<T>(socket: Socket, take: (text: string | undefined) => T | undefined): Promise<T> {
+    return new Promise((resolve, reject) => {
+      function onRead(chunk?: Buffer): void {
+        try {
+          const taken = take(chunk?.toString("latin1"));
+          if (taken === undefined) return;
+          resolve(taken);
+        } catch (error) {
+          reject(error as Error);
+        }
+        socket.off("data", onRead).off("end", onRead).pause();
+      }
+      this.#interrupt = reject;
+      if (this.#endedBy ?? socket.errored) reject(this.#endedBy ?? (socket.errored as Error));
+      else if (socket.readableEnded) onRead();
+      else socket.on("data", onRead).on("end", onRead).resume();
     });
   }
 

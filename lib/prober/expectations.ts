@@ -3,7 +3,7 @@ import { failure, type Fault, proxyFailure } from "./blame.ts";
 import type { Check } from "../proxies/check.ts";
 import { findExitAddress } from "./exit-address.ts";
 import { addressMatcher } from "./guard.ts";
-import type { Reading, Reply } from "./http.ts";
+import type { Page, Reading } from "./http.ts";
 
 const MAX_QUOTED_LENGTH = 40;
 const TOO_MANY_PIECES = "the start of the body, which came in too many pieces to read on";
@@ -17,14 +17,14 @@ export const MAY_BE_WEB_SERVER =
 export type Judgement = Fault | { readonly kind: "success"; readonly exitAddress?: string };
 
 export interface Expectations extends Reading {
-  readonly judge: (reply: Reply) => Judgement;
+  readonly judge: (page: Page) => Judgement;
   /** The settings that `judge` applies, for a trace. */
   readonly settings: readonly string[];
   readonly expectsText: boolean;
 }
 
-export function namesProxy({ headers }: Reply): boolean {
-  return Object.keys(headers).some((name) => PROXY_HEADER.test(name));
+export function namesProxy({ head }: Page): boolean {
+  return head.fields.some(({ key }) => PROXY_HEADER.test(key));
 }
 
 /** A body past the cap is judged by its start: a page that has grown is no fault of the proxy. */
@@ -34,7 +34,7 @@ export function expectationsOf(check: Check, maxBodyBytes: number): Expectations
   const wantsExit = check.recordExitAddress === true || isExpectedExit !== undefined;
   const wantsStatus = (status: number): boolean => expectedStatusCodes.includes(status);
 
-  function judge({ status, body, cut }: Reply): Judgement {
+  function judge({ head: { status }, body, cut }: Page): Judgement {
     if (!wantsStatus(status)) {
       return failure("UnexpectedStatus", `got status ${status}, expected ${expectedStatusCodes.join(" or ")}`, status);
     }
@@ -76,6 +76,6 @@ export const CONTROL_EXPECTATIONS: Expectations = {
   maxBodyBytes: 0,
   settings: [],
   expectsText: false,
-  judge: ({ status }) =>
+  judge: ({ head: { status } }) =>
     status < 400 || status === 429 ? { kind: "success" } : failure("UnexpectedStatus", `got status ${status}`),
 };

@@ -1,25 +1,24 @@
-import { type ClientRequest, type IncomingHttpHeaders, type IncomingMessage, request } from "node:http";
+// The two requests that a probe makes. Node's HTTP client would be a large part of a probe's CPU.
 import type { Socket } from "node:net";
+import { BodyDecoder, Malformed, MAX_HEADER_BYTES, parseReply, type Reply } from "../http-message.ts";
 import type { Credentials } from "../proxies/endpoint.ts";
 import type { FailureReason } from "../proxies/result.ts";
-import { failure, type Fault, ProbeEnded, proxyFailure, STAGES } from "./blame.ts";
+import { failure, type Fault, NOT_HTTP, ProbeEnded, proxyFailure, socksHint, type Stage, STAGES } from "./blame.ts";
 import type { Connection } from "./connection.ts";
-import { type Head, statedCause } from "./redact.ts";
-import { basicAuth, type Target } from "./target.ts";
+import { statedCause } from "./redact.ts";
+import { basicAuth, type Target, USER_AGENT } from "./target.ts";
 
-export const MAX_HEADER_BYTES = 64 * 1024;
 /** Such as 100 Continue and 103 Early Hints. */
 export const MAX_INTERIM_REPLIES = 10;
-/** Each piece of a reply costs CPU and memory, however small it is. We take this many, and more as the cap grows. */
-const FREE_PIECES = 4096;
-const BODY_BYTES_FOR_A_PIECE = 64;
+/** Each read costs CPU, however small it is. A head may take this many, and a body more as its cap grows. */
+const READS = { head: 1024, body: 4096, bodyBytesForOneMore: 64 };
+/** Bare line feeds pass, as they do with curl. */
+const END_OF_HEAD = /\r?\n\r?\n/;
 
 export const ENDLESS = "the reply goes on and on without a final status";
 
-export interface Reply {
-  readonly status: number;
-  readonly headers: IncomingHttpHeaders;
-  readonly rawHeaders: readonly string[];
+export interface Page {
+  readonly head: Reply;
   readonly body: Buffer;
   /** Reading stopped early: at the cap, or because the body came in too many pieces. */
   readonly cut?: "cap" | "pieces";
@@ -32,112 +31,136 @@ export interface Reading {
   readonly maxBodyBytes: number;
 }
 
+/** Asks an HTTP proxy for a tunnel, and gives what came with its consent. The socket is left paused. */
+export async function httpTunnel(
+  connection: Connection,
+  socket: Socket,
+  authority: string,
+  credentials: Credentials | undefined,
+): Promise<Buffer> {
+  const headers = [["Host", authority] as const, ["User-Agent", USER_AGENT] as const, ...login(credentials)];
+  const { head, rest } = await ask(connection, socket, STAGES.tunnel, { method: "CONNECT", path: authority, headers });
+  if (head.status >= 200 && head.status < 300) return Buffer.from(rest, "latin1");
+  const reason = head.status === 407 || head.status === 401 ? "AuthFailed" : "TunnelRefused";
+  throw new ProbeEnded(refusal(reason, head, credentials));
+}
+
 /** Fetches the target over a socket that leads to it or, given `viaProxy`, to an HTTP proxy. Follows no redirect. */
-export function get(
+export async function get(
   connection: Connection,
   socket: Socket,
   target: Target,
   reading: Reading,
   viaProxy?: { readonly credentials?: Credentials },
-): Promise<Reply> {
-  return connection.step(viaProxy ? STAGES.relay : STAGES.reply, (resolve, reject) => {
-    const path = viaProxy ? target.origin + target.path : target.path;
-    const sent = send(connection, socket, path, [...target.headers, ...login(viaProxy?.credentials)]);
-    let interimReplies = 0;
-    let giveUp = (): void => reject(endless());
-    limitReading(sent, socket, reading.maxBodyBytes, () => giveUp());
-    sent
-      .on("error", reject)
-      .on("information", () => ++interimReplies > MAX_INTERIM_REPLIES && reject(endless()))
-      .on("upgrade", () => reject(new ProbeEnded(failure("BadResponse", "the reply switches to another protocol"))))
-      .on("response", (response) => {
-        connection.tracer?.received(response);
-        response.on("error", reject);
-        if (viaProxy && asksForProxyLogin(response)) {
-          reject(new ProbeEnded(refusal("AuthFailed", response, viaProxy.credentials, target.secrets)));
-        } else if (viaProxy && response.statusCode === 402 && !reading.wantsStatus(402)) {
-          reject(new ProbeEnded(refusal("UnexpectedStatus", response, viaProxy.credentials, target.secrets)));
-        } else giveUp = read(response, reading, resolve);
-      });
-  });
-}
+): Promise<Page> {
+  const [stage, path] = viaProxy ? [STAGES.relay, target.origin + target.path] : [STAGES.reply, target.path];
+  const headers = [...target.headers, ...login(viaProxy?.credentials)];
+  const { head, rest } = await ask(connection, socket, stage, { method: "GET", path, headers });
+  if (head.status === 101) throw new ProbeEnded(failure("BadResponse", "the reply switches to another protocol"));
+  const isWanted = reading.wantsStatus(head.status);
+  const reason = asksForProxyLogin(head) ? "AuthFailed" : head.status === 402 && !isWanted && "UnexpectedStatus";
+  if (viaProxy && reason) throw new ProbeEnded(refusal(reason, head, viaProxy.credentials, target.secrets));
+  if (!isWanted) return { head, body: Buffer.alloc(0) };
 
-function send(connection: Connection, socket: Socket, path: string, headers: readonly string[]): ClientRequest {
-  connection.tracer?.sent("GET", path, headers);
-  return request({
-    path,
-    headers,
-    // With no agent, nothing is pooled and HTTP_PROXY has no say.
-    createConnection: () => socket,
-    // Accept what curl accepts, such as bare line feeds. Strictness guards shared connections, and we share none.
-    insecureHTTPParser: true,
-    maxHeaderSize: MAX_HEADER_BYTES,
-  }).end();
-}
-
-/** The parser skips blank lines, padding and chunk extensions without end, and unseen. */
-function limitReading(sent: ClientRequest, socket: Socket, maxBodyBytes: number, onExcess: () => void): void {
-  let bytes = 2 * (MAX_HEADER_BYTES + maxBodyBytes);
-  let pieces = maxPieces(maxBodyBytes);
-  function count({ length }: Buffer): void {
-    bytes -= length;
-    if (bytes < 0 || --pieces < 0) onExcess();
+  const { keepBody, maxBodyBytes } = reading;
+  const decoder = new BodyDecoder(head.framing);
+  let [body, length] = ["", 0];
+  // The framing of chunks can go on without end too.
+  let [bytesLeft, readsLeft] = [
+    2 * (MAX_HEADER_BYTES + maxBodyBytes),
+    READS.body + maxBodyBytes / READS.bodyBytesForOneMore,
+  ];
+  function take(text: string | undefined): Page | undefined {
+    if (text === undefined && head.framing !== "close") throw new ProbeEnded(failure(stage.reason, stage.problem));
+    const { data } = decoder.decode(text ?? "");
+    if (keepBody) body += data;
+    length += data.length;
+    bytesLeft -= text?.length ?? 0;
+    const isWhole = text === undefined || decoder.isDone;
+    const cut = length > maxBodyBytes ? "cap" : !isWhole && (bytesLeft < 0 || --readsLeft < 0) ? "pieces" : undefined;
+    return isWhole || cut ? { head, body: Buffer.from(body.slice(0, maxBodyBytes), "latin1"), cut } : undefined;
   }
-  // Not sooner, or this listener could take data that the parser never sees.
-  sent.on("socket", () => socket.on("data", count));
+  return take(rest) ?? connection.read(socket, take);
 }
 
-function maxPieces(maxBodyBytes: number): number {
-  return FREE_PIECES + maxBodyBytes / BODY_BYTES_FOR_A_PIECE;
+interface Request {
+  readonly method: "CONNECT" | "GET";
+  readonly path: string;
+  readonly headers: Target["headers"];
 }
 
-/** Gives a way to make do with what has come so far. */
-function read(response: IncomingMessage, reading: Reading, done: (reply: Reply) => void): () => void {
-  const { statusCode: status = 0, headers, rawHeaders } = response;
-  const chunks: Buffer[] = [];
-  let room = reading.maxBodyBytes;
-  let pieces = maxPieces(room);
-  let finished = false;
-  function finish(cut?: Reply["cut"]): void {
-    if (!finished) done({ status, headers, rawHeaders, body: Buffer.concat(chunks), cut });
-    finished = true;
+/** Sends a request. Gives the head of the final reply, and what came with it. */
+function ask(
+  connection: Connection,
+  socket: Socket,
+  stage: Stage,
+  { method, path, headers }: Request,
+): Promise<{ head: Reply; rest: string }> {
+  // Only the proxy can have answered CONNECT.
+  const bad = (message: string): ProbeEnded =>
+    new ProbeEnded((method === "CONNECT" ? proxyFailure : failure)("BadResponse", message));
+  let [text, bytes, reads, interimReplies] = ["", 0, 0, 0];
+
+  function take(piece: string | undefined): { head: Reply; rest: string } | undefined {
+    if (piece === undefined) throw new ProbeEnded(failure(stage.reason, stage.problem));
+    text += piece;
+    bytes += piece.length;
+    for (; interimReplies <= MAX_INTERIM_REPLIES; interimReplies++) {
+      text = text.replace(/^[\r\n]+/, "");
+      // Another protocol may never send a blank line.
+      if (!"HTTP/".startsWith(text.slice(0, 5))) {
+        const hint = stage !== STAGES.reply && socksHint(Buffer.from(piece, "latin1"));
+        throw hint ? new ProbeEnded(hint) : bad(NOT_HTTP);
+      }
+      const end = END_OF_HEAD.exec(text);
+      if (!end) break;
+      const head = parse(text.slice(0, end.index));
+      text = text.slice(end.index + end[0].length);
+      connection.tracer?.received(head);
+      // After a 101 the connection speaks another protocol.
+      if (head.status >= 200 || head.status === 101) return { head, rest: text };
+    }
+    if (bytes > MAX_HEADER_BYTES || ++reads > READS.head || interimReplies > MAX_INTERIM_REPLIES) throw bad(ENDLESS);
+    return undefined;
   }
-  if (!reading.wantsStatus(status)) finish();
-  else {
-    response.on("end", finish).on("data", (chunk: Buffer) => {
-      if (finished) return;
-      if (reading.keepBody) chunks.push(chunk.subarray(0, room));
-      room -= chunk.length;
-      if (room < 0) finish("cap");
-      else if (--pieces < 0) finish("pieces");
-    });
+
+  function parse(head: string): Reply {
+    try {
+      return parseReply(head, method);
+    } catch (error) {
+      throw error instanceof Malformed ? bad(`${NOT_HTTP}: ${error.message}`) : error;
+    }
   }
-  // What the parser has found in the last read reaches `chunks` a tick later.
-  return () => process.nextTick(finish, "pieces");
+
+  connection.begin(stage);
+  connection.tracer?.sent(method, path, headers);
+  let request = `${method} ${path} HTTP/1.1\r\n`;
+  for (const [name, value] of headers) request += `${name}: ${value}\r\n`;
+  socket.write(`${request}\r\n`);
+  return connection.read(socket, take);
 }
 
-function login(credentials: Credentials | undefined): string[] {
-  return credentials ? ["Proxy-Authorization", basicAuth(credentials)] : [];
+function login(credentials: Credentials | undefined): Target["headers"] {
+  return credentials ? [["Proxy-Authorization", basicAuth(credentials)]] : [];
+}
+
+export function isTinyproxy({ headers }: Reply): boolean {
+  return headers.server?.startsWith("tinyproxy") === true;
 }
 
 /** tinyproxy answers a wrong password with 401, which from anyone else is the target's answer. */
-export function asksForProxyLogin(response: IncomingMessage): boolean {
-  if (response.statusCode !== 401) return response.statusCode === 407;
-  return String(response.headers.server).startsWith("tinyproxy");
+export function asksForProxyLogin(reply: Reply): boolean {
+  return reply.status === 407 || (reply.status === 401 && isTinyproxy(reply));
 }
 
 export function refusal(
   reason: FailureReason,
-  head: Head,
+  head: Reply,
   credentials: Credentials | undefined,
   secrets: readonly string[] = [],
 ): Fault {
-  const { statusCode = 0 } = head;
+  const { status } = head;
   const words = statedCause(head, credentials, secrets);
-  const message = `proxy answered ${statusCode}${reason === "TunnelRefused" ? " to CONNECT" : ""}${words && `: ${words}`}`;
-  return (statusCode >= 400 && statusCode < 500 ? proxyFailure : failure)(reason, message, statusCode);
-}
-
-function endless(): ProbeEnded {
-  return new ProbeEnded(failure("BadResponse", ENDLESS));
+  const message = `proxy answered ${status}${reason === "TunnelRefused" ? " to CONNECT" : ""}${words && `: ${words}`}`;
+  return (status >= 400 && status < 500 ? proxyFailure : failure)(reason, message, status);
 }

@@ -1,15 +1,7 @@
 import { STATUS_CODES } from "node:http";
+import type { Field, Reply } from "../http-message.ts";
 import type { Credentials } from "../proxies/endpoint.ts";
 import { truncate } from "../text.ts";
-
-/** A reply's status line and headers. */
-export interface Head {
-  readonly httpVersion: string;
-  readonly statusCode?: number;
-  readonly statusMessage?: string;
-  /** Names and values in turn. */
-  readonly rawHeaders: readonly string[];
-}
 
 export const HIDDEN = "***";
 /** Shorter text turns up inside other words by chance. */
@@ -61,12 +53,12 @@ export function redactor(secrets: readonly string[]): (text: string) => string {
  * Only plain words and codes are kept. That drops addresses and request ids, so proxies with one cause share one message.
  */
 export function statedCause(
-  { statusCode = 0, statusMessage = "", rawHeaders }: Omit<Head, "httpVersion">,
+  { status, phrase, fields }: Pick<Reply, "status" | "phrase" | "fields">,
   login: Credentials | undefined,
   secrets: readonly string[],
 ): string {
-  const statements = [{ text: statusMessage, shape: WORD }, ...pairs(rawHeaders).flatMap(statementsIn)]
-    .filter(({ text }) => text.toLowerCase() !== STATUS_CODES[statusCode]?.toLowerCase())
+  const statements = [{ text: phrase, shape: WORD }, ...fields.flatMap(statementsIn)]
+    .filter(({ text }) => text.toLowerCase() !== STATUS_CODES[status]?.toLowerCase())
     .slice(0, MAX_STATEMENTS);
   const phrases = new Set(statements.map((statement) => plainWords(statement, login, secrets)));
   return truncate([...phrases].filter(Boolean).join("; "), MAX_CAUSE_LENGTH);
@@ -78,8 +70,8 @@ interface Statement {
   readonly shape: RegExp;
 }
 
-function statementsIn([name, value]: [string, string]): Statement[] {
-  if (name.toLowerCase() === "proxy-status") {
+function statementsIn({ key: name, value }: Field): Statement[] {
+  if (name === "proxy-status") {
     return Array.from(value.matchAll(PROXY_STATUS_CAUSE), ([, quoted, token]) => ({
       text: quoted ?? token ?? "",
       shape: WORD,
@@ -115,8 +107,4 @@ function overlap(word: string, secret: string): boolean {
 
 function wordsOf(secret: string): string[] {
   return secret.split(/[\s.,:;!]/);
-}
-
-export function pairs(flat: readonly string[]): [string, string][] {
-  return flat.flatMap((name, at): [string, string][] => (at % 2 === 0 ? [[name, flat[at + 1] ?? ""]] : []));
 }

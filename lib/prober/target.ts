@@ -10,8 +10,7 @@ export interface Target {
   readonly port: number;
   readonly origin: string;
   readonly path: string;
-  /** Names and values in turn. */
-  readonly headers: readonly string[];
+  readonly headers: readonly (readonly [name: string, value: string])[];
   /** What a request holds that must never be shown, should a peer repeat it. */
   readonly secrets: readonly string[];
 }
@@ -55,7 +54,7 @@ export function parseTarget(
     port,
     origin: url.origin,
     path: url.pathname + url.search,
-    headers: [...Object.entries(ours).filter(([name]) => !replaced.has(name.toLowerCase())), ...given].flat(),
+    headers: [...Object.entries(ours).filter(([name]) => !replaced.has(name.toLowerCase())), ...given],
     secrets: [
       ...(hasLogin ? formsOf(login) : []),
       ...hidden,

@@ -1,8 +1,9 @@
 import { X509Certificate } from "node:crypto";
 import type { Socket } from "node:net";
 import type { TLSSocket } from "node:tls";
-import { type Head, HIDDEN, pairs, redactor } from "./redact.ts";
-import { isHarmless } from "./target.ts";
+import type { Reply } from "../http-message.ts";
+import { HIDDEN, redactor } from "./redact.ts";
+import { isHarmless, type Target } from "./target.ts";
 
 /** What a reply's header holds here is a secret that we cannot know. */
 const SECRET_IN_REPLY = /cookie|token|secret|authorization|authentication-info|api-?key/i;
@@ -65,16 +66,16 @@ export class Tracer {
     this.#wires.push(wire);
   }
 
-  sent(method: string, path: string, headers: readonly string[]): void {
-    const lines = pairs(headers).map(
-      ([name, value]) => `> ${name}: ${isHarmless(name) ? this.#redact(value) : HIDDEN}`,
-    );
+  sent(method: string, path: string, headers: Target["headers"]): void {
+    const lines = headers.map(([name, value]) => `> ${name}: ${isHarmless(name) ? this.#redact(value) : HIDDEN}`);
     this.note(`> ${method} ${this.#redact(path.replace(/\?.*/, `?${HIDDEN}`))} HTTP/1.1`, ...lines);
   }
 
-  received({ httpVersion, statusCode, statusMessage, rawHeaders }: Head): void {
-    const lines = pairs(rawHeaders).map(([name, value]) => `< ${name}: ${SECRET_IN_REPLY.test(name) ? HIDDEN : value}`);
-    this.note(`< HTTP/${httpVersion} ${statusCode} ${this.#redact(statusMessage ?? "")}`, ...lines.map(this.#redact));
+  received({ version, status, phrase, fields }: Reply): void {
+    const lines = fields.map(
+      ({ key, value, line }) => `< ${line.slice(0, key.length)}: ${SECRET_IN_REPLY.test(key) ? HIDDEN : value}`,
+    );
+    this.note(`< HTTP/${version} ${status} ${this.#redact(phrase)}`, ...lines.map(this.#redact));
   }
 
   /** Also shows a certificate that is about to be refused, which is when it matters most. */

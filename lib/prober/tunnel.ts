@@ -3,7 +3,7 @@ import type { SecureContext } from "node:tls";
 import { authorityOf, type Credentials, type Endpoint } from "../proxies/endpoint.ts";
 import { STAGES } from "./blame.ts";
 import type { Connection } from "./connection.ts";
-import { httpTunnel } from "./http-tunnel.ts";
+import { httpTunnel } from "./http.ts";
 import { socksTunnel } from "./socks.ts";
 
 const NOTHING = Buffer.alloc(0);

@@ -1,7 +1,7 @@
 import type { Socket } from "node:net";
 import { MINUTE, SECOND } from "../../lib/clock.ts";
 import type { Call } from "./call.ts";
-import { BodyDecoder, Malformed, parseRequest, type Request, wordsOf } from "./message.ts";
+import { BodyDecoder, Malformed, parseRequest, type Request, wordsOf } from "../../lib/http-message.ts";
 import { Refusal, refusalText } from "./refusal.ts";
 import { drained, HeadTooLong, Reader } from "./wire.ts";
 

@@ -16,7 +16,7 @@ import { Door } from "./door.ts";
 import { Evidence } from "./evidence.ts";
 import { Limits } from "./limits.ts";
 import { Members } from "./members.ts";
-import type { Request } from "./message.ts";
+import type { Request } from "../../lib/http-message.ts";
 import { Meter } from "./meter.ts";
 import { createMetrics } from "./metrics.ts";
 import { ownPages } from "./own-pages.ts";

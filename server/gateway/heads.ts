@@ -2,7 +2,7 @@
 import { basicAuth } from "../../lib/prober/target.ts";
 import type { Link } from "./dialer.ts";
 import type { LoginGuard } from "./login-guard.ts";
-import { type Field, type Head, type Reply, type Request, wordsOf } from "./message.ts";
+import { type Field, type Head, type Reply, type Request, wordsOf } from "../../lib/http-message.ts";
 import { expectsBody } from "./reply-rules.ts";
 
 /** What concerns one connection only, and what only the gateway may say. */

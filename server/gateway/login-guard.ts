@@ -1,6 +1,6 @@
 import { decompress } from "../../lib/prober/decompress.ts";
 import type { Credentials } from "../../lib/proxies/endpoint.ts";
-import type { Reply } from "./message.ts";
+import type { Reply } from "../../lib/http-message.ts";
 
 /** An error page is searched in blocks. The first has room for the largest request, with every byte escaped. */
 const BLOCK_BYTES = 512 * 1024;

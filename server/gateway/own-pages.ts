@@ -3,7 +3,7 @@ import { BANS_PATH, MAX_REPORT_LENGTH, takeBan } from "../api/bans.ts";
 import type { Client } from "./client.ts";
 import type { Door } from "./door.ts";
 import type { Members } from "./members.ts";
-import type { Request } from "./message.ts";
+import type { Request } from "../../lib/http-message.ts";
 import { ownReply } from "./refusal.ts";
 import type { Sessions } from "./sessions.ts";
 

@@ -7,7 +7,7 @@ import type { Client } from "./client.ts";
 import type { Link } from "./dialer.ts";
 import { replyHead, requestHead, trailerLines, upgradeOf } from "./heads.ts";
 import { isHeldBack, LoginGuard } from "./login-guard.ts";
-import { BodyDecoder, chunkOf, Malformed, parseReply, type Reply, type Request } from "./message.ts";
+import { BodyDecoder, chunkOf, Malformed, parseReply, type Reply, type Request } from "../../lib/http-message.ts";
 import { headerText, ownReply, PROXY_HEADER } from "./refusal.ts";
 import { doubtOf, mayBeTheSites, ownRefusal, reusableMillis } from "./reply-rules.ts";
 import type { Route } from "./router.ts";

@@ -1,10 +1,10 @@
 // What the head of a reply to a plain request says about the upstream, and about its connection.
 import { SECOND } from "../../lib/clock.ts";
 import { failure, type Fault } from "../../lib/prober/blame.ts";
-import { refusal } from "../../lib/prober/http.ts";
+import { asksForProxyLogin, isTinyproxy, refusal } from "../../lib/prober/http.ts";
 import type { Credentials } from "../../lib/proxies/endpoint.ts";
 import type { FailureReason } from "../../lib/proxies/result.ts";
-import { type Reply, type Request, wordsOf } from "./message.ts";
+import { type Reply, type Request, wordsOf } from "../../lib/http-message.ts";
 
 /** Servers close an idle connection after 2 s at the soonest, unless they name a time. */
 const MAX_IDLE_MILLIS = SECOND;
@@ -24,8 +24,7 @@ const DOUBTED_FROM_TARGET = new Set([403, 429]);
 export function ownRefusal(reply: Reply, method: string, login: Credentials | undefined): Fault | undefined {
   const { status, headers } = reply;
   if (status < 400) return undefined;
-  // tinyproxy answers a wrong password with 401.
-  const isLogin = status === 407 || (status === 401 && isTinyproxy(reply));
+  const isLogin = asksForProxyLogin(reply);
   // These may come after the target has had the request: Squid also denies access to replies.
   const isLikely = status === 402 || headers["x-squid-error"]?.startsWith("ERR_ACCESS_DENIED");
   const onlyReads = method === "GET" || method === "HEAD";
@@ -41,10 +40,8 @@ export function mayBeTheSites(reply: Reply): boolean {
   return reply.status === 402 && !saysUnsent(reply);
 }
 
-function faultOf({ status, phrase, fields }: Reply, login: Credentials | undefined, reason: FailureReason): Fault {
-  const rawHeaders = fields.flatMap(({ key, value }) => [key, value]);
-  const head = { httpVersion: "1.1", statusCode: status, statusMessage: phrase, rawHeaders };
-  return failure(reason, refusal(reason, head, login).message, status);
+function faultOf(reply: Reply, login: Credentials | undefined, reason: FailureReason): Fault {
+  return failure(reason, refusal(reason, reply, login).message, reply.status);
 }
 
 function saysUnsent(reply: Reply): boolean {
@@ -59,10 +56,6 @@ function saysUnsent(reply: Reply): boolean {
     WEBSHARE_UNSENT.test(headers["x-webshare-error-reason"] ?? headers["x-webshare-reason"] ?? "") ||
     (isTinyproxy(reply) && TINYPROXY_UNSENT.test(phrase))
   );
-}
-
-function isTinyproxy({ headers }: Reply): boolean {
-  return headers.server?.startsWith("tinyproxy") === true;
 }
 
 /** For a reply that is passed on, but may be the upstream's refusal or the site's ban of this exit. */

@@ -10,7 +10,7 @@ import { badRequest, type Client } from "./client.ts";
 import { plainTarget, tunnelDestination } from "./destination.ts";
 import type { Door } from "./door.ts";
 import type { Members } from "./members.ts";
-import { Malformed, type Request } from "./message.ts";
+import { Malformed, type Request } from "../../lib/http-message.ts";
 import type { Meter } from "./meter.ts";
 import type { Metrics, Outcome } from "./metrics.ts";
 import { optionsOf } from "./options.ts";

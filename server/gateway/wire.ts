@@ -1,6 +1,5 @@
 import type { Socket } from "node:net";
-import { MAX_HEADER_BYTES } from "../../lib/prober/http.ts";
-import { type BodyDecoder, Malformed } from "./message.ts";
+import { type BodyDecoder, Malformed, MAX_HEADER_BYTES } from "../../lib/http-message.ts";
 
 /** Bare line feeds pass, as they do with curl. */
 const END_OF_HEAD = /\r?\n\r?\n/g;

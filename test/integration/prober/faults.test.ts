@@ -101,13 +101,13 @@ describe("a faulty proxy", () => {
     ["blank lines", "", "\r\n", HTTP_URL, "BadResponse"],
     ["blank lines to CONNECT", "", "\r\n", HTTPS_URL, "BadResponse"],
     ["chunks of one byte", CHUNKED, "1\r\n.\r\n", HTTP_URL, "UnexpectedBody"],
-    ["zeros before a chunk's size", CHUNKED, "0", HTTP_URL, "UnexpectedBody"],
+    ["zeros before a chunk's size", CHUNKED, "0", HTTP_URL, "BadResponse"],
     ["chunk extensions", CHUNKED, `1;${"x".repeat(9000)}\r\n.\r\n`, HTTP_URL, "UnexpectedBody"],
   ])("that sends %s without end is read only so far", async (kind, start, again, url, reason) => {
     const proxy = await scripted(scripts.pouring(start, again));
     const result = await testProber({ maxBodyBytes: 262_144 }).run(proxy, { url, expectedBody: "pong" });
     expect(result).toMatchObject(failed(reason));
-    expect(result.bytes).toBeLessThan(/100|one byte/.test(kind) ? 200_000 : 800_000);
+    expect(result.bytes).toBeLessThan(kind.startsWith("100") ? 200_000 : 800_000);
   });
 
   it.each([

@@ -1,6 +1,6 @@
 import { expect, it, vi } from "vitest";
 import { IdleLinks } from "../../../server/gateway/idle-links.ts";
-import { parseReply } from "../../../server/gateway/message.ts";
+import { parseReply } from "../../../lib/http-message.ts";
 import { doubtOf, ownRefusal } from "../../../server/gateway/reply-rules.ts";
 
 const reply = (head: string | number) => parseReply(`HTTP/1.1 ${head}`, "GET");

@@ -4,6 +4,12 @@ import { formsOf, redactor, statedCause } from "../../../lib/prober/redact.ts";
 
 const LOGIN = { username: "acme-country-de-apikeyabcdef", password: "correct horse" };
 
+/** `headers` has names and values in turn. */
+function reply(status: number, phrase: string, headers: string[] = []) {
+  const fields = headers.flatMap((name, at) => (at % 2 ? [] : { key: name.toLowerCase(), value: headers[at + 1] }));
+  return { status, phrase, fields };
+}
+
 describe("a proxy's own words", () => {
   it.each([
     ["Invalid country", "Invalid country"],
@@ -15,9 +21,7 @@ describe("a proxy's own words", () => {
     ["12345", ""],
     ["word ".repeat(500), `${"word ".repeat(11)}word…`],
   ])("%j become %j", (phrase, expected) => {
-    expect(statedCause({ statusCode: 407, statusMessage: phrase, rawHeaders: [] }, LOGIN, ["plantedtoken"])).toBe(
-      expected,
-    );
+    expect(statedCause(reply(407, phrase), LOGIN, ["plantedtoken"])).toBe(expected);
   });
 
   it.each([
@@ -32,7 +36,7 @@ describe("a proxy's own words", () => {
     [["X-Reason", "bad_horse or bad_plantedtoken"], "… or …"],
     [["X-Reason", "Payment Required", "Referrer-Policy", "origin", "X-Error-Id", "abcdef", "Server", "squid"], ""],
   ])("in the headers %j become %j", (rawHeaders, expected) => {
-    expect(statedCause({ statusCode: 402, rawHeaders }, LOGIN, ["plantedtoken"])).toBe(expected);
+    expect(statedCause(reply(402, "", rawHeaders), LOGIN, ["plantedtoken"])).toBe(expected);
   });
 
   it("are short and printable, and never hold a form of the login", () => {
@@ -59,7 +63,7 @@ describe("a proxy's own words", () => {
         "Proxy-Status",
         `a; error=${text}; details=${JSON.stringify(text)}`,
       ];
-      const words = statedCause({ statusCode: 407, statusMessage: text, rawHeaders }, given, []);
+      const words = statedCause(reply(407, text, rawHeaders), given, []);
       expect(words).toMatch(/^[\w .,:;!'…-]{0,120}$/);
       expect(words).not.toContain(secret.trim());
     });

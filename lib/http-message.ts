@@ -1,10 +1,10 @@
-// HTTP/1 as a proxy needs it. Node's parser refuses or rewrites messages that other proxies pass on.
+// HTTP/1 as the gateway and the prober need it. Node's parser refuses or rewrites messages that proxies pass on.
 // Text here is bytes, read as Latin-1. Avoid `trim` and `\s`: they take 0xA0, which is half of many a UTF-8 letter.
-import { MAX_HEADER_BYTES } from "../../lib/prober/http.ts";
 
+export const MAX_HEADER_BYTES = 64 * 1024;
 const MAX_LINES = 2000;
 const REQUEST_LINE = /^([A-Z][A-Z\d_-]*) +([!-~\x80-\xff]+) +HTTP\/1\.(\d) *$/;
-const STATUS_LINE = /^HTTP\/1\.(\d) +([1-9]\d\d)(?:[ \t]([^\r]*))?$/;
+const STATUS_LINE = /^HTTP\/(\d\.\d) +([1-9]\d\d)(?:[ \t]([^\r]*))?$/;
 const NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 const CHUNK_SIZE = /^0*([\da-f]{1,13})[ \t]*(?:;[\t -~\x80-\xff]*)?$/i;
 
@@ -23,8 +23,6 @@ export interface Field {
 export type Framing = number | "chunked" | "close";
 
 export interface Head {
-  /** HTTP/1.0, which knows no chunks and no interim replies. */
-  readonly isOld: boolean;
   readonly fields: readonly Field[];
   /** By key. The values of a repeated field are joined by commas. */
   readonly headers: Readonly<Record<string, string | undefined>>;
@@ -32,11 +30,14 @@ export interface Head {
 }
 
 export interface Request extends Head {
+  /** HTTP/1.0, which knows no chunks and no interim replies. */
+  readonly isOld: boolean;
   readonly method: string;
   readonly url: string;
 }
 
 export interface Reply extends Head {
+  readonly version: string;
   readonly status: number;
   readonly phrase: string;
 }
@@ -60,14 +61,14 @@ export function parseRequest(text: string): Request {
 /** As lenient as curl. A line that is no header is left out. */
 export function parseReply(text: string, method: string): Reply {
   const [first = "", ...lines] = linesOf(text);
-  const [, minor, code, phrase = ""] = STATUS_LINE.exec(first) ?? [];
+  const [, version = "", code, phrase = ""] = STATUS_LINE.exec(first) ?? [];
   if (!code) throw new Malformed("it has no status line");
   const status = Number(code);
   const fields = fieldsOf(lines.map((line) => line.replace(/^([\w-]+)[ \t]+:/, "$1:")));
   const headers = byKey(fields);
-  const isEmpty = method === "HEAD" || status < 200 || status === 204 || status === 304;
+  const isEmpty = method === "HEAD" || method === "CONNECT" || status < 200 || status === 204 || status === 304;
   const framing = isEmpty ? 0 : (framingOf(headers) ?? "close");
-  return { status, phrase, isOld: minor === "0", fields, headers, framing };
+  return { status, phrase, version, fields, headers, framing };
 }
 
 /** The words of a header such as Connection, in lower case. */
