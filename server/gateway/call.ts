@@ -3,6 +3,7 @@ import type { Connection } from "../../lib/prober/connection.ts";
 import type { Destination } from "./destination.ts";
 import type { Link } from "./dialer.ts";
 import type { Member } from "./member.ts";
+import type { Request } from "./message.ts";
 import type { Options } from "./options.ts";
 
 export const CLIENT_LEFT = new ProbeEnded(inconclusive("the client left"));
@@ -12,6 +13,8 @@ export class Call {
   readonly options: Options;
   readonly destination: Destination;
   readonly isPlain: boolean;
+  /** The Proxy-Authorization header, which must hold for as long as a tunnel is open. */
+  readonly authorization: string | undefined;
   /** Those that may still serve it. */
   readonly connections = new Set<Connection>();
   /** From when this is set, the target may have the request, so no other upstream is tried. */
@@ -29,10 +32,11 @@ export class Call {
   /** Over all its tries, as far as they have been counted. */
   bytes = 0;
 
-  constructor(options: Options, destination: Destination, { isPlain = false } = {}) {
+  constructor(options: Options, destination: Destination, { method, headers }: Request) {
     this.options = options;
     this.destination = destination;
-    this.isPlain = isPlain;
+    this.isPlain = method !== "CONNECT";
+    this.authorization = headers["proxy-authorization"];
   }
 
   end(error: Error): void {

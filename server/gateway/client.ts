@@ -27,7 +27,7 @@ export interface Watcher {
 export class Client {
   readonly socket: Socket;
   readonly reader: Reader;
-  /** The tunnel that it has asked for, until that is told to close. */
+  /** Its tunnel, or its request that has switched protocols, until that is told to close. */
   tunnel: Call | undefined;
   readonly #idleMillis: number;
   readonly #serve: (request: Request, client: Client) => void;

@@ -14,6 +14,7 @@ import type { Network } from "../../lib/sources/http-get.ts";
 import type { Destination } from "./destination.ts";
 import { IdleLinks } from "./idle-links.ts";
 import { endpointOf, idOf, type Member } from "./member.ts";
+import type { Options } from "./options.ts";
 
 /** The timeout is shared between a name's addresses, so only so many are tried. */
 const MAX_ADDRESSES = 3;
@@ -36,6 +37,13 @@ export interface Link {
 
 /** One exit of a member. */
 export type Way = Pick<Link, "member" | "name" | "credentials">;
+
+/** What a link is wanted for. */
+interface Purpose {
+  readonly destination: Destination;
+  readonly isPlain: boolean;
+  readonly options: Options;
+}
 
 /** Opens links. It connects to nothing but an upstream, and only at addresses that the guard allows. */
 export class Dialer {
@@ -70,18 +78,15 @@ export class Dialer {
   }
 
   /** A link that an earlier plain request left open. It is for plain requests only, and has its own `connection`. */
-  idle({ member, credentials }: Way, destination: Destination): Link | undefined {
-    const link = this.#idle.take(reuseKey(member, credentials, destination));
-    return link && { ...link, member };
+  idle(way: Way, purpose: Purpose): Link | undefined {
+    const link = this.#idle.take(reuseKey(way, purpose));
+    return link && { ...link, member: way.member };
   }
 
   /** Rejects with what `blame` can explain. */
-  async open(
-    connection: Connection,
-    { member, name, credentials }: Way,
-    target: Destination,
-    isPlain: boolean,
-  ): Promise<Link> {
+  async open(connection: Connection, way: Way, purpose: Purpose): Promise<Link> {
+    const { member, name, credentials } = way;
+    const { destination: target, isPlain } = purpose;
     const timeoutMillis = this.#timeoutMillis;
     const endpoint = endpointOf(member);
     const addresses = (await this.#resolve(endpoint.host)).filter((it) => !this.#isRefused(it)).slice(0, MAX_ADDRESSES);
@@ -91,7 +96,7 @@ export class Dialer {
         proxyFailure("Unreachable", "it is this gateway, which would be a loop. Remove it from its list"),
       );
     }
-    const key = isPlain ? reuseKey(member, credentials, target) : "";
+    const key = isPlain ? reuseKey(way, purpose) : "";
     const host = endpoint.scheme === "socks4" ? await this.#ipv4Of(target.host) : target.host;
 
     const deadline = setTimeout(() => {
@@ -131,11 +136,11 @@ export class Dialer {
   }
 }
 
-/** A vendor may tie the exit to a connection's first login. A link through SOCKS leads to one target. */
-function reuseKey(member: Member, login: Credentials | undefined, { host, port }: Destination): string {
+/** A vendor may tie the exit to a connection, so each client and login has its own. A link through SOCKS leads to one target. */
+function reuseKey({ member, credentials: login }: Way, { options, destination: { host, port } }: Purpose): string {
   const { proxy } = member;
   const target = speaksSocks(endpointOf(member)) && [host, port];
-  return JSON.stringify([idOf(proxy), proxy.endpoint, login?.username, login?.password, target]);
+  return JSON.stringify([idOf(proxy), proxy.endpoint, login?.username, login?.password, options.client, target]);
 }
 
 /** A turn after its handshake, the SOCKS library emits what came with it, and lets the socket flow. */

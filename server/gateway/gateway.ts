@@ -104,7 +104,7 @@ export async function startGateway(
   dialer.avoid(server.address() as AddressInfo);
   // Such as a failed accept, when descriptors run out.
   server.on("error", (error) => warn(`a connection could not be taken: ${messageOf(error)}`));
-  const following = pool.follow(closing.signal, () => requests.closeBarredTunnels(clients.items));
+  const following = pool.follow(closing.signal, () => void requests.closeBarredTunnels(clients.items));
   const metering = meter.run(closed.signal);
 
   return {

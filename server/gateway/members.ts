@@ -11,14 +11,12 @@ import { chosenFleets, type SiteRule, siteRule } from "../../lib/proxies/pool.ts
 import { pricesOf } from "../../lib/proxies/prices.ts";
 import { hasListedLogin, isObjectName } from "../../lib/proxies/proxy.ts";
 import { NO_RESTRICTIONS } from "../../lib/proxies/restrictions.ts";
-import { matches } from "../../lib/proxies/selector.ts";
 import { describeTally, tally } from "../../lib/proxies/verdict.ts";
 import type { FleetProxy } from "../../lib/proxies/view.ts";
 import type { Host } from "../../lib/runtime/job.ts";
 import { untilAborted, withDeadline } from "../../lib/signals.ts";
 import { bucketOf } from "../../lib/state/buckets.ts";
 import { configuredNames } from "../../lib/state/fleet-roles.ts";
-import { OWNER } from "../callers.ts";
 import { type Member, newMember } from "./member.ts";
 import { Roster } from "./roster.ts";
 
@@ -77,10 +75,8 @@ export class Members {
     return siteRule(this.#served, this.#restrictions, host);
   }
 
-  /** By a ban, a pause or a change to its client. `name` is the member's, or that of its exit. */
-  isBarred({ proxy }: Member, name: string, host: string, client: string | undefined): boolean {
-    const settings = client === undefined ? OWNER : this.host.config.clients?.[client];
-    if (!settings || !matches(settings.selector ?? [], proxy.labels)) return true;
+  /** By a ban or a pause. `name` is the member's, or that of its exit. */
+  isBarred({ proxy }: Member, name: string, host: string): boolean {
     return this.#restrictions.pauses.until(proxy) > 0 || this.#restrictions.isBanned(name, host);
   }
 

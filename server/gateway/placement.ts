@@ -103,8 +103,7 @@ export class Placement {
     // It is from a newer pool than ours, or we lack its login. Others can use it, so the session must not be moved.
     if (!member) return poolReadAt > pool.readAt || pool.isHealthy(upstream) ? "out of reach" : "gone";
     if (!matches(call.options.selector, member.proxy.labels) || !canKeepExit(member.proxy)) return "gone";
-    const isExitBanned =
-      !!exit && pool.isBarred(member, exitName(member.proxy.name, exit), call.destination.host, call.options.client);
+    const isExitBanned = !!exit && pool.isBarred(member, exitName(member.proxy.name, exit), call.destination.host);
     if (rule.allows(member.proxy) && !isExitBanned) return member;
     return !this.#isStandIn && ruleFor().allows(member.proxy) ? "barred" : "gone";
   }

@@ -200,10 +200,12 @@ function keepOrClose({ connection, keep }: Link, reader: Reader, millis: number)
 }
 
 /** Such as to a WebSocket. From then on, bytes pass both ways as they are. */
-async function switchProtocols({ request, client, link, reader, guard, onBegun }: Try, reply: Reply): Promise<void> {
+async function switchProtocols(turn: Try, reply: Reply): Promise<void> {
+  const { call, request, client, link, reader, guard, onBegun } = turn;
   if (!upgradeOf(request)) throw badReply("the reply switches to another protocol");
   client.begin(`${replyHead(reply, guard)}${PROXY_HEADER}: ${nameOf(link)}\r\nConnection: Upgrade\r\n\r\n`);
   onBegun();
+  client.tunnel = call;
   link.socket.allowHalfOpen = true;
   // The client's close, which follows both ends, closes the link.
   await Promise.all([copy(client.reader, link.socket), copy(reader, client.socket)]).catch(() => client.cut());

@@ -127,7 +127,7 @@ export class Race {
     const exit = isFresh ? newExit() : turn.exit;
     const name = exitName(member.proxy.name, exit);
     const way = { member, name, credentials: withExit(pool.credentialsOf(member), exit) };
-    const idle = call.isPlain && !isFresh ? dialer.idle(way, call.destination) : undefined;
+    const idle = call.isPlain && !isFresh ? dialer.idle(way, call) : undefined;
     const connection = idle?.connection ?? new Connection(undefined, connectReusing);
     const own: Try = {
       turn,
@@ -148,7 +148,7 @@ export class Race {
     let doubt: Fault | undefined;
     try {
       if (!idle) this.#expectAnswer(own);
-      const link = idle ?? (await dialer.open(connection, way, call.destination, call.isPlain));
+      const link = idle ?? (await dialer.open(connection, way, call));
       stopWaiting(own);
       doubt = await use(link, this.#attemptOf(own));
     } catch (error) {

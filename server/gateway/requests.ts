@@ -3,8 +3,10 @@ import { SECOND } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Fault } from "../../lib/prober/blame.ts";
 import { authorityOf } from "../../lib/proxies/endpoint.ts";
+import { matches } from "../../lib/proxies/selector.ts";
 import { DEFAULT_CLIENT } from "../../lib/runtime/config/clients.ts";
-import { OWNER } from "../callers.ts";
+import { tokenIn } from "../access.ts";
+import { type Caller, OWNER } from "../callers.ts";
 import { Call } from "./call.ts";
 import { badRequest, type Client } from "./client.ts";
 import { plainTarget, tunnelDestination } from "./destination.ts";
@@ -19,7 +21,7 @@ import { Refusal, refuseTunnel } from "./refusal.ts";
 import type { Route } from "./router.ts";
 import { tunnel } from "./tunnel.ts";
 
-/** What a tunnel has left once its upstream is banned or paused, so that a reply that is under way can end. */
+/** What a tunnel has left once it may no longer be used, so that a reply that is under way can end. */
 const BARRED_MILLIS = { quiet: SECOND / 2, most: 2.5 * SECOND };
 
 /** A line of the access log. It has no path, query or login. */
@@ -69,7 +71,7 @@ export class Requests {
         throw new Refusal(405, "TRACE is not passed on: its reply could hold the upstream's login");
       const target = isPlain ? plainTarget(url) : undefined;
       const destination = target?.destination ?? tunnelDestination(url);
-      call = new Call(optionsOf(headers["proxy-authorization"], caller), destination, { isPlain });
+      call = new Call(optionsOf(headers["proxy-authorization"], caller), destination, request);
       log = this.#logOf(call, client);
       if (!isPlain) client.tunnel = call;
       outcome = outcomeOfReply(
@@ -89,11 +91,19 @@ export class Requests {
     log?.(outcome);
   }
 
-  closeBarredTunnels(clients: readonly Client[]): void {
+  /** Those whose upstream is banned or paused, or whose token would no longer be given it. */
+  async closeBarredTunnels(clients: readonly Client[]): Promise<void> {
+    const { door, pool } = this.#parts;
+    const callers = new Map<string, Caller | undefined>();
     for (const client of clients) {
       if (!client.tunnel) continue;
-      const { member, last, destination, options } = client.tunnel;
-      if (!member || !last || !this.#parts.pool.isBarred(member, last.name, destination.host, options.client)) continue;
+      const { member, last, destination, options, authorization } = client.tunnel;
+      if (!member || !last) continue;
+      const token = tokenIn(authorization);
+      if (!callers.has(token)) callers.set(token, await door.callerOf(authorization));
+      const caller = callers.get(token);
+      const isAllowed = caller && caller.name === options.client && matches(caller.selector, member.proxy.labels);
+      if (isAllowed && !pool.isBarred(member, last.name, destination.host)) continue;
       client.tunnel = undefined;
       client.socket.setTimeout(BARRED_MILLIS.quiet);
       setTimeout(() => client.cut({ isMidway: true }), BARRED_MILLIS.most).unref();

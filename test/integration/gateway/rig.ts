@@ -19,12 +19,16 @@ import { newStore, proxyState, seedFleet } from "../../support/seed.ts";
 const clock = { ...systemClock, sleep: (millis, signal) => systemClock.sleep(millis >= 2000 ? 50 : millis, signal) };
 
 /** A list of these proxies, each stored as healthy unless its `state` says otherwise, and gateways on that store. */
-export async function pooled(upstreams: { url: string; state?: object }[], { gateway = {}, proxies = {} } = {}) {
+export async function pooled(
+  upstreams: { url: string; state?: object }[],
+  { gateway = {}, proxies = {}, ...sections } = {},
+) {
   const [directory, store] = [tempDir(), newStore()];
   const file = join(directory, "proxies.txt");
   const settings = {
     gateway: { port: 0, drainTimeout: "0", ...gateway },
     proxies: { sources: [{ name: "acme", file }], ...proxies },
+    ...sections,
   };
   const host = {
     config: parseConfig(settings, directory),

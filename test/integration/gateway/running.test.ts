@@ -88,6 +88,20 @@ describe("the token", () => {
     ahead += 120_000;
     expect(await statuses()).toEqual([407, 200]);
   });
+
+  it.each(["gateway", "client"])("of a %s closes its tunnels when it is replaced, and no others", async (whose) => {
+    const [leaked, kept] = [token(), token(`${TOKEN}-kept`)];
+    const [own, client] = whose === "gateway" ? [leaked, kept] : [kept, leaked];
+    const settings = { gateway: { token: own }, clients: { ads: { token: client } } };
+    const { start, host } = await pooled([await scripted(scripts.dripping)], settings);
+    let ahead = 0;
+    const { port } = await start({ clock: { ...host.clock, now: () => Date.now() + ahead } });
+    const open = async (password) => (await openTunnel(port, HTTP_URL, { user: "x", password })).socket.resume();
+    const sockets = [await open(TOKEN), await open(`${TOKEN}-kept`)];
+    writeFileSync(leaked.file, `${TOKEN}2`);
+    ahead += 120_000;
+    await expect.poll(() => sockets.map(({ destroyed }) => destroyed), { timeout: 15_000 }).toEqual([true, false]);
+  });
 });
 
 describe("the pool", () => {

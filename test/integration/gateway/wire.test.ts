@@ -5,6 +5,7 @@ import { setImmediate } from "node:timers/promises";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from "vitest";
+import { addBan } from "../../../lib/state/bans.ts";
 import { Client } from "../../../server/gateway/client.ts";
 import { leaksIn, PASSWORD } from "../../e2e/credentials/planted.ts";
 import { scripts } from "../../support/faulty-proxies.ts";
@@ -232,6 +233,17 @@ describe("a message", () => {
     expect(upstream.heard).toEqual([expect.stringContaining(`${upgrade}\xff\0`)]);
   });
 
+  it("that has switched protocols is closed by a ban, as a tunnel is", async () => {
+    const upgrade = "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n";
+    const upstream = await keeping(`HTTP/1.1 101 Go\r\n${upgrade}`);
+    const { port, host, names } = await pooled([upstream]);
+    const socket = connect(port, "127.0.0.1").on("error", () => {});
+    socket.write(`GET ${HTTP_URL} HTTP/1.1\r\n${upgrade}`);
+    await once(socket, "data");
+    await addBan(host, { proxy: names[0], site: new URL(HTTP_URL).hostname, millis: 60_000 });
+    await expect.poll(() => [socket.destroyed, upstream.open()], { timeout: 15_000 }).toEqual([true, 0]);
+  });
+
   it("is whole for a client that has stopped sending and was checked on meanwhile", async () => {
     const upstream = await rawServer(() => {});
     const socket = connect((await pooled([upstream])).port, "127.0.0.1").end(GET);
@@ -370,6 +382,19 @@ describe("an upstream connection", () => {
     );
     expect(await metric(port, 'bytes_total{direction="received"}')).toBe(6 * KEPT.length);
     expect(await metric(port, 'bytes_total{direction="sent"}')).toBe(upstream.heard.join("").length);
+  });
+
+  it("serves one client, since a vendor may give each connection an exit", async () => {
+    stopTheClock();
+    const tokens = { ADS: "the-token-of-the-ads", SEARCH: "the-token-of-the-search" };
+    for (const [name, token] of Object.entries(tokens)) vi.stubEnv(name, token);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const upstream = await keeping();
+    const clients = { ads: { token: { env: "ADS" } }, search: { token: { env: "SEARCH" } } };
+    const { port } = await pooled([upstream], { clients });
+    for (const password of [tokens.ADS, tokens.SEARCH, tokens.ADS])
+      await plain(port, HTTP_URL, { user: "x", password });
+    expect(upstream.heard.map((it) => it.match(/GET /g).length)).toEqual([2, 1]);
   });
 
   it("is closed when it stays idle", async () => {
