@@ -1,10 +1,26 @@
+// Where a server listens, and how a request shows that it may be answered.
 import { hash } from "node:crypto";
-import { isIP } from "node:net";
+import { once } from "node:events";
+import { type AddressInfo, isIP, type ListenOptions, type Server } from "node:net";
 import ipaddr from "ipaddr.js";
-import { UsageError } from "../lib/errors.ts";
+import { messageOf, UsageError } from "../lib/errors.ts";
+import { authorityOf } from "../lib/proxies/endpoint.ts";
+import type { Host } from "../lib/runtime/job.ts";
+import { readSecret, type Secret } from "../lib/secret.ts";
+import { cached } from "./cache.ts";
 
 /** Wrong guesses are not slowed down, so a token must be too long to guess. It must also fit in a header. */
 const TOKEN = /^[\x21-\x7e]{16,}$/;
+
+/** Gives the server's origin. `host` is an IP address, and port 0 is any free one. */
+export async function listen(server: Server, name: string, options: ListenOptions & { host: string }): Promise<string> {
+  try {
+    await once(server.listen(options), "listening");
+  } catch (error) {
+    throw new UsageError(`${name} cannot start: ${messageOf(error)}. Choose another port or address.`);
+  }
+  return `http://${authorityOf({ host: options.host, port: (server.address() as AddressInfo).port })}`;
+}
 
 /** Throws unless it is safe to listen on `address`. */
 export function checkExposure(address: string, token: string | undefined, setting = "serve.token"): void {
@@ -16,10 +32,25 @@ export function checkExposure(address: string, token: string | undefined, settin
   if (token !== undefined) checkToken(token, setting);
 }
 
-export function checkToken(token: string, setting: string): void {
+function checkToken(token: string, setting: string): void {
   if (!TOKEN.test(token)) {
     throw new UsageError(`${setting} needs 16 or more ASCII characters and no spaces. Try \`openssl rand -hex 24\`.`);
   }
+}
+
+export type TokenReader = () => Promise<string>;
+
+/** Reads `serve.token` now, so that a bad one stops the start, and again as it is used, so that it can be rotated. */
+export async function openToken(reference: Secret, { clock, config }: Host): Promise<TokenReader> {
+  const read = cached(clock, () => readToken(reference, config, "serve.token"));
+  await read();
+  return read;
+}
+
+export async function readToken(reference: Secret, config: Host["config"], setting: string): Promise<string> {
+  const token = (await readSecret(reference, config)).trim();
+  checkToken(token, setting);
+  return token;
 }
 
 /** A web page can point a name of its own at our address and read us (DNS rebinding). It cannot with an address. */

@@ -1,9 +1,9 @@
 import { messageOf } from "../lib/errors.ts";
 import type { Selector } from "../lib/proxies/selector.ts";
 import type { Host } from "../lib/runtime/job.ts";
-import { digestOf, tokenIn } from "./access.ts";
+import type { Secret } from "../lib/secret.ts";
+import { digestOf, readToken, tokenIn } from "./access.ts";
 import { cached } from "./cache.ts";
-import { readToken } from "./token.ts";
 
 /** Whoever has sent a request. */
 export interface Caller {
@@ -20,36 +20,43 @@ export interface Called {
 
 export const OWNER: Caller = { selector: [] };
 
-export type FindClient = (authorization: string | undefined) => Promise<Caller | undefined>;
+export type FindCaller = (authorization: string | undefined) => Promise<Caller | undefined>;
 
 /**
- * Gives nothing if the config has no clients. Tokens are read again as they are used, so they can be rotated. One that
- * cannot be read stops nobody else, and its last value holds.
+ * Knows the clients, and the holder of the gateway's token if that is given. Gives nothing if there is neither. Tokens are
+ * read again as they are used, so they can be rotated. One that cannot be read stops nobody else, and its last value holds.
  */
-export function clientFinder({ clock, config }: Host, warn: (message: string) => void): FindClient | undefined {
+export function callerFinder(
+  { clock, config }: Host,
+  warn: (message: string) => void,
+  gatewayToken?: Secret,
+): FindCaller | undefined {
   const clients = Object.entries(config.clients ?? {}).map(([name, { token, selector = [] }]) => ({
     caller: { name, selector },
+    setting: `clients.${name}.token`,
     token,
     digest: "",
   }));
-  if (clients.length === 0) return undefined;
+  const owners = gatewayToken ? [{ setting: "gateway.token", token: gatewayToken, digest: "" }] : [];
+  if (clients.length + owners.length === 0) return undefined;
 
   const read = cached(clock, async () => {
-    const reading = clients.map(async (client) => {
-      const setting = `clients.${client.caller.name}.token`;
+    const reading = [...clients, ...owners].map(async (holder) => {
       try {
-        client.digest = digestOf(await readToken(client.token, config, setting));
+        holder.digest = digestOf(await readToken(holder.token, config, holder.setting));
       } catch (error) {
-        warn(`${setting} cannot be used: ${messageOf(error)}`);
+        warn(`${holder.setting} cannot be used: ${messageOf(error)}`);
       }
     });
     await Promise.all(reading);
     const byDigest = new Map<string, Caller | undefined>();
-    for (const { caller, digest } of clients.filter((it) => it.digest)) {
+    for (const { caller, setting, digest } of clients.filter((it) => it.digest)) {
       const isShared = byDigest.has(digest);
-      if (isShared) warn(`clients.${caller.name}.token is another client's too, so it is refused for both.`);
+      if (isShared) warn(`${setting} is another client's too, so it is refused for both.`);
       byDigest.set(digest, isShared ? undefined : caller);
     }
+    // A client whose token is also the gateway's own is still bound.
+    for (const { digest } of owners) if (!byDigest.has(digest)) byDigest.set(digest, OWNER);
     return byDigest;
   });
   void read();

@@ -9,9 +9,8 @@ import { SECOND, systemClock } from "../lib/clock.ts";
 import { messageOf } from "../lib/errors.ts";
 import type { Host } from "../lib/runtime/job.ts";
 import { openSetup } from "../lib/runtime/middleware.ts";
-import { carriesToken } from "./access.ts";
+import { carriesToken, openToken, type TokenReader } from "./access.ts";
 import { routes } from "./routes.ts";
-import { openToken, type TokenReader } from "./token.ts";
 
 /** Lambda's limit is 6 MiB, headers included. */
 const MAX_REPLY_BYTES = 6_000_000;
@@ -49,7 +48,7 @@ async function open(): Promise<ReturnType<typeof handle>> {
   host ??= { ...openSetup(parseConfig), clock: systemClock, signal, inLambda: true, scheduled: false };
   const token = host.config.serve?.token;
   if (!token) throw new Error("serve.token is not set, and the function answers nobody without it.");
-  const readToken = await openToken(token, host, "serve.token");
+  const readToken = await openToken(token, host);
   return handle(withLogin(routes(host, readToken), readToken));
 }
 

@@ -1,16 +1,13 @@
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
-import { type AddressInfo, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import { HOUR } from "../lib/clock.ts";
-import { messageOf, UsageError } from "../lib/errors.ts";
-import { authorityOf } from "../lib/proxies/endpoint.ts";
 import type { Host } from "../lib/runtime/job.ts";
 import { childController } from "../lib/signals.ts";
-import { checkExposure } from "./access.ts";
+import { checkExposure, listen, type TokenReader } from "./access.ts";
 import { routes } from "./routes.ts";
 import { ServedPool } from "./served-pool.ts";
-import type { TokenReader } from "./token.ts";
 
 /** Visitors must not use up the descriptors that probes need. */
 const MAX_CONNECTIONS = 128;
@@ -24,16 +21,15 @@ export interface Dashboard {
   readonly close: () => Promise<void>;
 }
 
-/** Serves what is in `host.store`, and writes nothing to it but bans. `address` is an IP address; port 0 is any free one. */
-export async function startDashboard(
-  host: Host,
-  {
-    address,
-    port,
-    token,
-    warn,
-  }: { address: string; port: number; token?: TokenReader; warn?: (message: string) => void },
-): Promise<Dashboard> {
+interface Settings {
+  readonly address: string;
+  readonly port: number;
+  readonly token?: TokenReader;
+  readonly warn?: (message: string) => void;
+}
+
+/** Serves what is in `host.store`, and writes nothing to it but bans. */
+export async function startDashboard(host: Host, { address, port, token, warn }: Settings): Promise<Dashboard> {
   checkExposure(address, await token?.());
   const serving = childController(host.signal);
   const pool = new ServedPool({ ...host, signal: serving.signal });
@@ -47,13 +43,8 @@ export async function startDashboard(
     (request, response) => void listener(request, response),
   );
   limitConnections(server);
-  try {
-    await once(server.listen(port, address), "listening");
-  } catch (error) {
-    throw new UsageError(`the dashboard cannot start: ${messageOf(error)}. Choose another port or address.`);
-  }
   return {
-    url: `http://${authorityOf({ host: address, port: (server.address() as AddressInfo).port })}/`,
+    url: `${await listen(server, "the dashboard", { host: address, port })}/`,
     async use(config, nextToken) {
       checkExposure(address, await nextToken?.());
       pool.use(config);

@@ -5,15 +5,14 @@ import { storedMetrics } from "../functions/publish-gauges/job.ts";
 import { messageOf } from "../lib/errors.ts";
 import type { Host } from "../lib/runtime/job.ts";
 import { listBindings } from "../lib/state/sessions.ts";
-import { carriesToken, isOurHost } from "./access.ts";
+import { carriesToken, isOurHost, type TokenReader } from "./access.ts";
 import { BANS_PATH, MAX_REPORT_LENGTH, takeBan } from "./api/bans.ts";
 import { PROXIES_PATH, proxiesRoute } from "./api/proxies.ts";
 import { cached } from "./cache.ts";
-import { type Called, clientFinder, OWNER } from "./callers.ts";
+import { type Called, callerFinder, OWNER } from "./callers.ts";
 import { dashboardRoutes, TYPED_HEADER } from "./dashboard/routes.ts";
 import { sharedHistory } from "./history.ts";
 import { ServedPool } from "./served-pool.ts";
-import type { TokenReader } from "./token.ts";
 
 const SELF = ["'self'"];
 const NONE = ["'none'"];
@@ -42,7 +41,7 @@ export function routes(
   const history = sharedHistory(host, pool);
   const metrics = cached(clock, () => storedMetrics(store, clock, config));
   const app = new Hono<Called>().use(HEADERS);
-  const findClient = clientFinder(host, warn);
+  const findClient = callerFinder(host, warn);
 
   // A kubelet or a load balancer has no token, and these tell it nothing of the proxies.
   app.get("/healthz", (c) => c.text("ok\n"));

@@ -1,11 +1,10 @@
 import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { setFlagsFromString } from "node:v8";
-import * as z from "zod";
 import { type LoginTable, tableOfList } from "../../lib/pool/login-table.ts";
 import type { Config } from "../../lib/runtime/config/config.ts";
 import { DEFAULT_GATEWAY_PORT, gateway as section, type GatewayConfig } from "../../lib/runtime/config/gateway.ts";
-import { DEFAULT_ADDRESS, listenAddress, listenPort } from "../../lib/runtime/config/serve.ts";
+import { DEFAULT_ADDRESS, listenAddress, listenPortText } from "../../lib/runtime/config/serve.ts";
 import type { Host } from "../../lib/runtime/job.ts";
 import type { ListText } from "../../lib/sources/source.ts";
 import type { Access } from "../../server/gateway/requests.ts";
@@ -23,10 +22,8 @@ interface Flags extends CommonFlags, LogFlags {
 /** A list of this length is parsed in about 10 ms. */
 const PARSED_HERE_LENGTH = 32 * 1024;
 
-const port = z.string().regex(/^\d+$/, "write a number").transform(Number).pipe(listenPort);
-
 export const gateway = newClusterCommand("gateway", "Be one proxy address that uses the whole pool")
-  .option("--port <number>", `the port to listen on (default: ${DEFAULT_GATEWAY_PORT})`, parsedBy(port))
+  .option("--port <number>", `the port to listen on (default: ${DEFAULT_GATEWAY_PORT})`, parsedBy(listenPortText))
   .option(
     "--address <ip>",
     `where to listen; any but loopback needs gateway.token (default: ${DEFAULT_ADDRESS})`,

@@ -1,12 +1,11 @@
-import * as z from "zod";
 import { messageOf } from "../../lib/errors.ts";
 import type { Config } from "../../lib/runtime/config/config.ts";
-import { DEFAULT_ADDRESS, DEFAULT_PORT, listenAddress, listenPort } from "../../lib/runtime/config/serve.ts";
+import { DEFAULT_ADDRESS, DEFAULT_PORT, listenAddress, listenPortText } from "../../lib/runtime/config/serve.ts";
 import type { Host } from "../../lib/runtime/job.ts";
 import { childController } from "../../lib/signals.ts";
 import { watchWrites } from "../../lib/store/watched.ts";
+import type { TokenReader } from "../../server/access.ts";
 import type { ServingHost } from "../../server/dashboard/serving.ts";
-import type { TokenReader } from "../../server/token.ts";
 import { followConfig, type NextConfig, refuseChanges } from "../config-changes.ts";
 import { type CommonFlags, newClusterCommand, parsedBy } from "../flags.ts";
 import { announce, complain, type LogFlags, logFormatOption, note, printJson } from "../output.ts";
@@ -19,13 +18,8 @@ interface Flags extends CommonFlags, LogFlags {
   jobs: boolean;
 }
 
-const port = z
-  .string()
-  .transform((text) => Number(text.trim() || Number.NaN))
-  .pipe(listenPort);
-
 export const serve = newClusterCommand("serve", "Run the configured jobs on their schedules, with the dashboard")
-  .option("--port <number>", `the dashboard's port (default: ${DEFAULT_PORT})`, parsedBy(port))
+  .option("--port <number>", `the dashboard's port (default: ${DEFAULT_PORT})`, parsedBy(listenPortText))
   .option(
     "--address <ip>",
     `where to listen; only loopback needs no token (default: ${DEFAULT_ADDRESS})`,
@@ -43,9 +37,9 @@ export const serve = newClusterCommand("serve", "Run the configured jobs on thei
 async function serveUntilStopped(first: ServingHost, flags: Flags, nextConfig: NextConfig): Promise<void> {
   const { startDashboard } = await import("../../server/listen.ts");
   const { runJobs, scheduledJobs } = await import("../../server/run-jobs.ts");
-  const { openToken } = await import("../../server/token.ts");
+  const { openToken } = await import("../../server/access.ts");
   const tokenOf = async (host: Host): Promise<TokenReader | undefined> =>
-    host.config.serve?.token && openToken(host.config.serve.token, host, "serve.token");
+    host.config.serve?.token && openToken(host.config.serve.token, host);
   const fixed = fixedSettings(first.config, flags);
   // Only the jobs' writes are watched. A ban that cannot be written says nothing of the verdicts.
   const store = watchWrites(first.store, first.clock, "probe-proxies#");

@@ -1,8 +1,7 @@
 import type { Secret } from "../../lib/secret.ts";
 import { DEFAULT_ADDRESS } from "../../lib/runtime/config/serve.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
-import { checkExposure } from "../../server/access.ts";
-import { readToken } from "../../server/token.ts";
+import { checkExposure, readToken } from "../../server/access.ts";
 import { type DoctorCheck, check, checkSecretUrl, type Finding, howToStore, ok } from "../../lib/runtime/doctor.ts";
 
 /** The secrets that belong to no job. */

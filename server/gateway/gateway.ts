@@ -1,14 +1,13 @@
-import { once } from "node:events";
-import { type AddressInfo, createServer, type Server } from "node:net";
+import { type AddressInfo, createServer } from "node:net";
 import { LRUCache } from "lru-cache";
 import { LoginReader, type ParseList, proxies, readNetwork } from "../../functions/probe-proxies/job.ts";
 import { type Clock, MINUTE } from "../../lib/clock.ts";
-import { messageOf, UsageError } from "../../lib/errors.ts";
-import { authorityOf } from "../../lib/proxies/endpoint.ts";
+import { messageOf } from "../../lib/errors.ts";
 import type { GatewayConfig } from "../../lib/runtime/config/gateway.ts";
 import { withEnvironment } from "../../lib/runtime/environment.ts";
 import type { Host } from "../../lib/runtime/job.ts";
 import { childController } from "../../lib/signals.ts";
+import { listen } from "../access.ts";
 import { forgetListeners } from "./blocks.ts";
 import { Client } from "./client.ts";
 import { Dialer } from "./dialer.ts";
@@ -100,7 +99,7 @@ export async function startGateway(
 
   await use(host);
   await pool.read();
-  const url = await listen(server, settings);
+  const url = await listen(server, "the gateway", { host: settings.address, port: settings.port, backlog: BACKLOG });
   dialer.avoid(server.address() as AddressInfo);
   // Such as a failed accept, when descriptors run out.
   server.on("error", (error) => warn(`a connection could not be taken: ${messageOf(error)}`));
@@ -121,15 +120,6 @@ export async function startGateway(
       await metering;
     },
   };
-}
-
-async function listen(server: Server, { address, port }: GatewayConfig): Promise<string> {
-  try {
-    await once(server.listen({ host: address, port, backlog: BACKLOG }), "listening");
-  } catch (error) {
-    throw new UsageError(`the gateway cannot start: ${messageOf(error)}. Choose another port or address.`);
-  }
-  return `http://${authorityOf({ host: address, port: (server.address() as AddressInfo).port })}`;
 }
 
 /** Says each thing at most once a minute. */

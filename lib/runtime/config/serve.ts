@@ -13,6 +13,8 @@ export const listenPort = z
   .min(0, PORT_FORM)
   .max(65_535, PORT_FORM);
 
+export const listenPortText = z.string().regex(/^\d+$/, PORT_FORM).transform(Number).pipe(listenPort);
+
 /** No names: whether one is loopback could change after it was checked. */
 export const listenAddress = z
   .string()
