@@ -3,7 +3,7 @@ import * as z from "zod";
 import { LoginReader } from "../functions/probe-proxies/job.ts";
 import { DAY } from "../lib/clock.ts";
 import { UsageError } from "../lib/errors.ts";
-import { findProxies, isName, requireNames, withDeparted } from "../lib/pool/find.ts";
+import { findProxies, isName, readPoolAround, requireNames, withDeparted } from "../lib/pool/find.ts";
 import { type HistoryQuery, pastFleets, readDeparted } from "../lib/pool/past.ts";
 import { readPool } from "../lib/pool/reader.ts";
 import type { Selector } from "../lib/proxies/selector.ts";
@@ -84,9 +84,10 @@ export async function queryOf(host: Host, proxy: string | undefined, flags: Hist
 async function namesOf(host: Host, query: HistoryQuery, proxy: string): Promise<string[]> {
   const now = host.clock.now();
   const ids = new Set((await pastFleets(host, query)).fleets.map(({ id }) => id));
-  const { fleets } = await readPool(host, (stored) => stored.filter(({ id }) => ids.has(id)));
-  const search = new LoginReader().search(host, fleets);
   const names = isName(proxy) ? [proxy.trim()] : undefined;
+  const isAsked = ({ id }: { id: string }): boolean => ids.has(id);
+  const { fleets } = await (names ? readPoolAround(host, proxy) : readPool(host, (stored) => stored.filter(isAsked)));
+  const search = new LoginReader().search(host, fleets.filter(isAsked));
   // One that left before the window has nothing to show, but is no mistake.
   for (const from of [query.window.from, now - KEPT_DAYS * DAY]) {
     const { departed, problems } = await readDeparted(host, { window: { from, to: now }, fleet: query.fleet, names });

@@ -2,7 +2,7 @@ import { LoginReader } from "../../functions/probe-proxies/job.ts";
 import { timestamp } from "../../lib/clock.ts";
 import { UsageError } from "../../lib/errors.ts";
 import { problemsOf } from "../../lib/pool/doubts.ts";
-import { findOneProxy, requireNames, UnknownProxyError } from "../../lib/pool/find.ts";
+import { findOneProxy, readPoolAround, requireNames, UnknownProxyError } from "../../lib/pool/find.ts";
 import type { FleetView } from "../../lib/pool/fleet-view.ts";
 import { readPool } from "../../lib/pool/reader.ts";
 import { type Scope, scopeTest } from "../../lib/proxies/pauses.ts";
@@ -34,7 +34,8 @@ export const pause = newCommand("pause", "Take proxies out of the pool, the aler
   .action((given: string[], flags: Flags & { for: number }) => {
     if (given.length === 0 && !flags.selector) throw new UsageError("name the proxies, or select them with -l.");
     return withSession(flags, async (host) => {
-      const pool = await readPool(host);
+      const [first, second] = given;
+      const pool = await (first && !second ? readPoolAround(host, first) : readPool(host));
       const { fleets } = pool;
       const scope = await scopeOf(host, fleets, given, flags);
       const paused = inUse(fleets).filter(scopeTest(scope)).length;

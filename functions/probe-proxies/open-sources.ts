@@ -10,7 +10,8 @@ import { backconnectSource } from "../../lib/sources/backconnect.ts";
 import { type Cluster, clusterSource } from "../../lib/sources/cluster.ts";
 import { locate, openListFile, originOf } from "../../lib/sources/files.ts";
 import { namedFleet } from "../../lib/sources/identity.ts";
-import { listSource, type PagedList } from "../../lib/sources/list.ts";
+import { type ListFile, listSource, type PagedList } from "../../lib/sources/list.ts";
+import { type EntryChoice, excerptOf } from "../../lib/sources/lists/excerpt.ts";
 import { objectReader } from "../../lib/sources/proxy-object.ts";
 import { readLogin, readRequest } from "../../lib/sources/secrets.ts";
 import type { SourceSettings } from "../../lib/sources/settings.ts";
@@ -35,6 +36,8 @@ export interface SourceOptions {
   /** Settings that beat an object's spec and a source's. */
   readonly healthCheck?: HealthCheckSettings;
   readonly dryRun?: boolean;
+  /** For a dry run: lists give only these entries. */
+  readonly only?: EntryChoice;
   /** Download the lists at URLs, due or not. */
   readonly refresh?: boolean;
   /** A worker reads the lists that its coordinator has downloaded, and notes nothing of them. */
@@ -153,7 +156,7 @@ export async function openLists(
   }
   return lists.map((file) => {
     const fleet = settings.fleet === undefined ? file.fleet : namedFleet(settings.fleet);
-    const source = listSource(environment, { ...file, fleet }, check, { scheme });
+    const source = listSource(environment, narrowed({ ...file, fleet }, options), check, { scheme });
     return { ...source, fleet: fleet.name, origin: originOf(file.address, scheme) };
   });
 }
@@ -197,7 +200,19 @@ async function openNamedList(opening: Opening, own: SourceSettings): Promise<Sou
   const list = file
     ? { ...(await openListFile(file, place)), name: `${name}: ${file}`, fleet: namedFleet(name) }
     : openUrl(opening, own);
-  return listSource(environment, list, check, { scheme, labels, labelColumns, fields, defaultCredentials });
+  const reading = { scheme, labels, labelColumns, fields, defaultCredentials };
+  return listSource(environment, narrowed(list, options, fields), check, reading);
+}
+
+function narrowed(
+  list: ListFile | PagedList,
+  { only }: SourceOptions,
+  fields?: SourceSettings["fields"],
+): ListFile | PagedList {
+  if (!only) return list;
+  const pages = async (): Promise<string[]> =>
+    excerptOf("text" in list ? [await list.text()] : await list.pages(), only, fields);
+  return { name: list.name, fleet: list.fleet, pages };
 }
 
 function openUrl({ environment, settings, options, urlLists }: Opening, own: SourceSettings): PagedList {

@@ -1,15 +1,17 @@
 import { isIP } from "node:net";
 import { messageOf, UsageError } from "../../lib/errors.ts";
-import { findOneProxy } from "../../lib/pool/find.ts";
+import { entryOf, findOneProxy, readPoolAround } from "../../lib/pool/find.ts";
 import { Tracer, type TraceStep } from "../../lib/prober/tracer.ts";
 import { type HealthCheck, NO_URL_GIVEN, resolveCheck } from "../../lib/proxies/check.ts";
 import { formatEndpoint } from "../../lib/proxies/endpoint.ts";
 import type { ProbeResult } from "../../lib/proxies/result.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
 import { newJournal } from "../../lib/runtime/journal.ts";
-import { listedName } from "../../lib/sources/identity.ts";
+import { addressInName, listedName, sessionName } from "../../lib/sources/identity.ts";
+import type { EntryChoice } from "../../lib/sources/lists/excerpt.ts";
 import { parseProxyList } from "../../lib/sources/lists/parse.ts";
 import type { ListedProxy, Source } from "../../lib/sources/source.ts";
+import { configuredNames } from "../../lib/state/fleet-roles.ts";
 import { listFleets } from "../../lib/state/fleets.ts";
 import { proxies, type ProxiesConfig } from "./config.ts";
 import { ANY_CHECK, sourceOf, withLogin } from "./fleet-source.ts";
@@ -17,8 +19,6 @@ import { openProber } from "./open-prober.ts";
 import { type Opening, openSources, type SourceOptions } from "./open-sources.ts";
 import { SECRET_IN_CLEAR, sendsSecretInClear } from "./site-states.ts";
 
-/** An address, and the hash that stands for its login. */
-const LISTED_NAME = /^(?:\w+:\/\/)?(?:[\w.-]+|\[[\w:.]+\]):\d+#[\da-f]{12}$/;
 const OBJECT_NAME = /^(?:[a-z\d-]+\/)?[a-z\d.-]+$/;
 
 interface TraceOptions extends Pick<SourceOptions, "healthCheck" | "scheme"> {
@@ -95,7 +95,7 @@ async function find(environment: Environment, settings: ProxiesConfig, options: 
       ),
     );
   }
-  if (LISTED_NAME.test(proxy) || (OBJECT_NAME.test(proxy) && !isIP(proxy))) return stored(proxy);
+  if (addressInName(proxy) || (OBJECT_NAME.test(proxy) && !isIP(proxy))) return stored(proxy);
 
   const list = parseProxyList(proxy, "the proxy", { scheme });
   const [line, another] = list.proxies;
@@ -112,8 +112,34 @@ async function find(environment: Environment, settings: ProxiesConfig, options: 
   return { name, fleet: null, decision: { action: "probe", endpoint, credentials, check } };
 }
 
-/** Asks the sources, so that it finds a proxy that no run has seen. One that cannot be read does not hide the others. */
+/** Looks where the proxy is likely to be, and reads the lists whole only if it is not there. */
 async function findListed(
+  opening: Opening,
+  given: string,
+  options: TraceOptions,
+  problems: Set<string>,
+): Promise<Found | undefined> {
+  const only = await likelyEntries(opening.environment, given);
+  // What is wrong with an excerpt need not be wrong with its list.
+  const near = only && (await search({ ...opening, options: { ...opening.options, only } }, given, options, new Set()));
+  return near ?? search(opening, given, options, problems);
+}
+
+/** For an address, those that mention it. A name hides its user, so there it is the line that the last run saw. */
+async function likelyEntries(environment: Environment, given: string): Promise<EntryChoice | undefined> {
+  if (addressInName(given)) {
+    const { fleets } = await readPoolAround(environment, given).catch(() => ({ fleets: [] }));
+    const lines = fleets.flatMap(({ proxies }) => proxies.filter(({ name }) => name === given).map(({ line }) => line));
+    return lines.length > 0 ? (line) => lines.includes(line) : undefined;
+  }
+  const { host, port } = entryOf(given)?.endpoint ?? {};
+  // An IPv6 address has many spellings.
+  if (host === undefined || host.includes(":")) return undefined;
+  return (_, written) => written().toLowerCase().includes(host) && written().includes(String(port));
+}
+
+/** Asks the sources, so that it finds a proxy that no run has seen. One that cannot be read does not hide the others. */
+async function search(
   opening: Opening,
   given: string,
   { fleet }: TraceOptions,
@@ -126,7 +152,9 @@ async function findListed(
     if (!listing || (fleet !== undefined && !`/${listing.name}`.endsWith(`/${fleet}`))) continue;
     const list = listing.proxies.map((listed) => {
       const { endpoint } = listed.decision;
-      return { ...listed, endpoint: endpoint ? formatEndpoint(endpoint) : null, fleet: listing.name };
+      // An excerpt does not show that a user has other passwords, which is what gives a proxy its session's name.
+      const name = opening.options.only && isSession(listed, given) ? given : listed.name;
+      return { ...listed, name, endpoint: endpoint ? formatEndpoint(endpoint) : null, fleet: listing.name };
     });
     lists.push(list);
     if (list.some(({ name }) => name === given)) break;
@@ -136,6 +164,11 @@ async function findListed(
     decision.action === "probe" ? decision.secretName : undefined;
   const [found] = await findOneProxy(given, { lists, userNames: () => Promise.resolve(secretOf) });
   return found && { ...(await withLogin(opening.environment, found)), fleet: found.fleet };
+}
+
+function isSession({ decision }: ListedProxy, name: string): boolean {
+  if (decision.action !== "probe" || !decision.credentials) return false;
+  return sessionName(decision.endpoint, decision.credentials) === name;
 }
 
 /** The config's sources, and then those of stored fleets, such as a list that was probed by hand. */
@@ -149,6 +182,8 @@ async function* sourcesFor(
     yield* (await openSources(environment, settings, options).catch(note))?.sources ?? [];
   }
   for (const fleet of (await listFleets(environment.store, environment.clock.now())).fleets) {
+    // The config's own have been given, unless a run read them with another scheme.
+    if (configuredNames(environment.config)?.has(fleet.name) && !fleet.origin?.scheme) continue;
     const scheme = options.scheme ?? fleet.origin?.scheme;
     const source = await sourceOf({ ...opening, options: { ...options, scheme } }, fleet).catch(note);
     if (source) yield source;

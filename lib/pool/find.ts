@@ -2,9 +2,10 @@ import { UsageError } from "../errors.ts";
 import { authorityOf, type Endpoint, SCHEMES } from "../proxies/endpoint.ts";
 import { endpointParts } from "../proxies/labels.ts";
 import { hasListedLogin, isObjectName } from "../proxies/proxy.ts";
-import { listedName, sessionName } from "../sources/identity.ts";
+import { addressInName, listedName, sessionName } from "../sources/identity.ts";
 import { parseProxyList, type ProxyInList } from "../sources/lists/parse.ts";
 import { count } from "../text.ts";
+import { type FocusIn, type Pool, type PoolContext, PoolReader } from "./reader.ts";
 
 /** Its message never repeats what was given, which may hold a password. */
 export class UnknownProxyError extends UsageError {
@@ -91,8 +92,23 @@ export function requireNames(found: readonly Named[]): string[] {
   );
 }
 
+/** Enough of the pool for `findOneProxy`. Most texts give a name away, and a name lies in one bucket of each fleet. */
+export async function readPoolAround(context: PoolContext, given: string): Promise<Pool> {
+  const names = likelyNames(given);
+  const entry = entryOf(given.trim());
+  const read = (focusIn: FocusIn): Promise<Pool> => new PoolReader(context, undefined, focusIn).read();
+  if (!entry) return read(() => ({ names }));
+  const address = authorityOf(entry.endpoint);
+  // An object's name does not follow from its address.
+  const near = await read(({ origin }) =>
+    origin?.kind === "list" || origin?.kind === "url" ? { names } : { address },
+  );
+  const isFound = near.fleets.some(({ proxies }) => proxies.some(({ name }) => names.includes(name)));
+  return isFound ? near : read(() => ({ address }));
+}
+
 /** The names that a list would give to the proxy of this text. A name gives itself. */
-export function likelyNames(given: string): string[] {
+function likelyNames(given: string): string[] {
   const text = given.trim();
   const entry = entryOf(text);
   if (!entry) return [text];
@@ -139,7 +155,7 @@ function schemeOf({ endpoint }: Named): Endpoint["scheme"] {
 
 /** The one proxy that a line of a list, a URL or an address stands for. */
 export function entryOf(text: string): ProxyInList | undefined {
-  if (/^[^\s@]+:\d+#[\da-f]{12}$/.test(text)) return undefined;
+  if (addressInName(text)) return undefined;
   // URL libraries drop the port of a scheme.
   const port = /^http(s?):\/\/(?:.*@)?(?:[^:@/]+|\[[\da-f:.]*\])\/?$/i.exec(text);
   const line = port ? `${text.replace(/\/$/, "")}:${port[1] ? 443 : 80}` : text;

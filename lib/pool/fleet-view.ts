@@ -19,13 +19,19 @@ export interface FleetView extends FleetWithRole {
   readonly problems: readonly string[];
 }
 
+/** Only the buckets that hold these are unpacked. A name tells its bucket, so the others are not even fetched. */
+export interface Focus {
+  readonly names?: readonly string[];
+  /** A host and a port. */
+  readonly address?: string;
+}
+
 /** Unpacks only the buckets that have changed since `last`. If none has, `parts` is the same array. */
 export async function readFleet(
   context: { store: Store; clock: Clock },
   fleet: FleetWithRole,
   last: FleetView | undefined,
-  /** Only the buckets of these names are read. */
-  names?: readonly string[],
+  { names, address }: Focus = {},
 ): Promise<{ view: FleetView; wastedBytes: number }> {
   // Each proxy's view holds these.
   const known = last?.name === fleet.name && isDeepStrictEqual(last.checks, fleet.checks) ? last.parts : [];
@@ -34,7 +40,7 @@ export async function readFleet(
     (index) =>
       names?.every((name) => bucketOf(name, fleet.bucketCount) !== index)
         ? { unpack: () => Promise.resolve(NO_PART), wastedBytes: 0 }
-        : fetchPart(context, fleet, index, known[index] ?? NO_PART),
+        : fetchPart(context, fleet, index, known[index] ?? NO_PART, address),
     { concurrency: READS_AT_ONCE },
   );
   const parts: Part[] = [];

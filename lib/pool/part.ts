@@ -7,7 +7,7 @@ import { CHECKS, PROXIES, splitKeys, type StoredChecks } from "../state/bucket-f
 import { bucketItems, listedRecords } from "../state/buckets.ts";
 import type { Fleet } from "../state/fleets.ts";
 import { readOldBucket } from "../state/old-buckets.ts";
-import { decodeDocument, type DocumentType, UnreadableDocumentError } from "../store/documents.ts";
+import { decodeDocument, type DocumentType, expanded, UnreadableDocumentError } from "../store/documents.ts";
 import type { Item, Store } from "../store/store.ts";
 
 /** Less than this is unpacked in about a millisecond, which is what a pause would cost. */
@@ -46,6 +46,8 @@ export async function fetchPart(
   fleet: Fleet,
   index: number,
   last: Part,
+  /** A bucket with no proxy at this host and port is given as empty. */
+  address?: string,
 ): Promise<Fetched> {
   const known = [last.checksVersion, last.proxiesVersion].filter((version) => version !== undefined);
   let [checks, proxies] = await bucketItems(store, fleet, index, known);
@@ -57,6 +59,7 @@ export async function fetchPart(
         : { ...NO_PART, problem: old.unreadable?.message };
     return { unpack: () => Promise.resolve(part.proxies.length > 0 || part.problem ? part : NO_PART), wastedBytes: 0 };
   }
+  if (address && proxies && lacks(proxies, address)) return { unpack: () => Promise.resolve(NO_PART), wastedBytes: 0 };
   const hasSameChecks = checks?.version === last.checksVersion;
   // A part with no version may have come from an old bucket.
   if (hasSameChecks && proxies?.version === last.proxiesVersion && (known.length > 0 || last === NO_PART)) {
@@ -87,6 +90,15 @@ export async function fetchPart(
     }
   }
   return { unpack, wastedBytes: 0 };
+}
+
+/** To search the stored text takes a twentieth of the time that unpacking does. */
+function lacks({ body, format }: Item, address: string): boolean {
+  try {
+    return format === PROXIES.format && !expanded(body).includes(`//${address}"`);
+  } catch {
+    return false;
+  }
 }
 
 function withLabels({ name }: Fleet, proxies: readonly Proxy[]): Proxy[] {

@@ -5,8 +5,7 @@ import { configuredNames, type FleetConfig, withRoles } from "../state/fleet-rol
 import { listFleets } from "../state/fleets.ts";
 import { type LastRun, readLastRun } from "../state/runs.ts";
 import type { Store } from "../store/store.ts";
-import { isName, likelyNames } from "./find.ts";
-import { type FleetView, type FleetWithRole, hasResults, readFleet, viewOf } from "./fleet-view.ts";
+import { type FleetView, type FleetWithRole, type Focus, hasResults, readFleet, viewOf } from "./fleet-view.ts";
 import { Kept, type Reading } from "./kept.ts";
 import { restrictionsReader, type StoredRestrictions } from "./restrictions.ts";
 
@@ -38,7 +37,7 @@ export interface Pool {
   readonly readFailure?: string;
 }
 
-interface Context {
+export interface PoolContext {
   readonly store: Store;
   readonly clock: Clock;
   readonly config?: FleetConfig;
@@ -47,8 +46,7 @@ interface Context {
 /** Picks the fleets whose proxies are read. The others are given without any. */
 type Wanted = (fleets: readonly FleetWithRole[]) => readonly FleetWithRole[];
 
-/** If it gives names, the fleet's other buckets are left unread. */
-type NamesIn = (fleet: FleetWithRole) => readonly string[] | undefined;
+export type FocusIn = (fleet: FleetWithRole) => Focus;
 
 type Fleets = Pick<Pool, "fleets" | "awaited" | "lastRun" | "listProblems"> & {
   readonly wastedBytes: number;
@@ -56,37 +54,27 @@ type Fleets = Pick<Pool, "fleets" | "awaited" | "lastRun" | "listProblems"> & {
 };
 
 /** For a process that asks once. */
-export function readPool(context: Context, wanted?: Wanted): Promise<Pool> {
+export function readPool(context: PoolContext, wanted?: Wanted): Promise<Pool> {
   return new PoolReader(context, wanted).read();
-}
-
-/** Enough of the pool for `findOneProxy`. Most texts give a name away, and a name lies in one bucket of each fleet. */
-export async function readPoolAround(context: Context, given: string): Promise<Pool> {
-  const names = likelyNames(given);
-  // An object's name does not follow from its address.
-  const namesIn: NamesIn = ({ origin }) =>
-    isName(given) || origin?.kind === "list" || origin?.kind === "url" ? names : undefined;
-  const near = await new PoolReader(context, undefined, namesIn).read();
-  return near.fleets.some(({ proxies }) => proxies.some(({ name }) => names.includes(name))) ? near : readPool(context);
 }
 
 /** Reads the pool for as long as a process lives. Once a reading has worked, it never fails: the last one serves on. */
 export class PoolReader {
   /** It decides the fleets' roles, even while the store cannot be read. */
   config: FleetConfig;
-  readonly #context: Context;
+  readonly #context: PoolContext;
   readonly #wanted: Wanted;
-  readonly #namesIn?: NamesIn;
+  readonly #focusIn?: FocusIn;
   readonly #fleets: Kept<Fleets>;
   readonly #restrictions: Kept<StoredRestrictions>;
 
-  constructor(context: Context, wanted: Wanted = (all) => all, namesIn?: NamesIn) {
+  constructor(context: PoolContext, wanted: Wanted = (all) => all, focusIn?: FocusIn) {
     const { store, clock, config = { directory: "" } } = context;
     const readRestrictions = restrictionsReader(store);
     this.config = config;
     this.#context = context;
     this.#wanted = wanted;
-    this.#namesIn = namesIn;
+    this.#focusIn = focusIn;
     this.#fleets = new Kept(clock, (last) => this.#readFleets(last), lifetimeOf);
     this.#restrictions = new Kept(
       clock,
@@ -154,7 +142,7 @@ export class PoolReader {
     let wastedBytes = 0;
     for (const fleet of all) {
       const read = wanted.has(fleet)
-        ? await readFleet(this.#context, fleet, known.get(fleet.id), this.#namesIn?.(fleet))
+        ? await readFleet(this.#context, fleet, known.get(fleet.id), this.#focusIn?.(fleet))
         : undefined;
       fleets.push(read?.view ?? viewOf(fleet, []));
       wastedBytes += read?.wastedBytes ?? 0;

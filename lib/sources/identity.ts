@@ -13,6 +13,11 @@ export function listedName(endpoint: Endpoint, credentials: Credentials | undefi
   return credentials ? `${address}#${shortHash(credentials.username, 12)}` : address;
 }
 
+/** The address in a listed proxy's name, if the text is one that has a login. */
+export function addressInName(text: string): string | undefined {
+  return /^((?:\w+:\/\/)?(?:[\w.-]+|\[[\w:.]+\]):\d+)#[\da-f]{12}$/.exec(text)?.[1];
+}
+
 /** For a user that is listed with several passwords, as by vendors that put the session there. */
 export function sessionName(endpoint: Endpoint, { username, password }: Credentials): string {
   return listedName(endpoint, { username: `${username}:${password}`, password });

@@ -58,7 +58,7 @@ export function decodeDocument<T>(type: DocumentType<T>, item: Item): Document<T
 }
 
 /** A gzip stream ends with its expanded size. A buffer of that size takes it in one piece, which needs no copy. */
-function expanded(body: Uint8Array): Buffer {
+export function expanded(body: Uint8Array): Buffer {
   const size = Buffer.from(body.subarray(-4)).readUInt32LE();
   const chunkSize = Math.min(size, MEBIBYTE) + constants.Z_MIN_CHUNK;
   return gunzipSync(body, { chunkSize, maxOutputLength: MAX_EXPANDED_BYTES });

@@ -1,12 +1,10 @@
 // The one search of every view. It knows only the text that a row shows.
 import { entryOf } from "../../lib/pool/find.ts";
 import { authorityOf } from "../../lib/proxies/endpoint.ts";
-import { listedName, sessionName } from "../../lib/sources/identity.ts";
+import { addressInName, listedName, sessionName } from "../../lib/sources/identity.ts";
 import { isQualified } from "../../lib/sources/lists/line.ts";
 import type { ProxyInList } from "../../lib/sources/lists/parse.ts";
 
-/** A listed proxy's name. The end stands for its user name. */
-const LISTED_NAME = /^([^@\s]+:\d+)#[\da-f]{12}$/;
 /** A host, a port and perhaps a login in neighbouring cells of a table, whatever its other columns are. */
 const IN_CELLS = /([\w-]+(?:\.[\w-]+)+)[",;|\s]+(\d{2,5})\b(?=[",;|\s]+([^",;|\s]+)[",;|\s]+([^",;|\s]+)|)/g;
 const PART_OF_A_WORD = /[\p{L}\p{N}_.-]/u;
@@ -48,10 +46,10 @@ export function readingsOf(search = ""): Reading[] {
 }
 
 function namesIn(token: string): { names: string[]; address: string } | undefined {
-  const [name, bare = token] = LISTED_NAME.exec(token) ?? [];
+  const bare = addressInName(token) ?? token;
   const entry = /[:,;|]/.test(bare) ? entryOf(bare) : undefined;
   if (!entry || !isQualified(entry.endpoint)) return undefined;
-  return { names: name ? [name] : namesOf(entry), address: authorityOf(entry.endpoint) };
+  return { names: bare === token ? namesOf(entry) : [token], address: authorityOf(entry.endpoint) };
 }
 
 /** Without a scheme, which a pasted line need not state as its list does. */

@@ -12,7 +12,10 @@ const SCHEME_COLUMN = new RegExp(String.raw`^(${SCHEME_WORD})[\s,;|]+(?=\[|local
 /** An address, a dotted name, a URL, or a first word with a colon in it. */
 const PROXY_MARKS = /\d\.\d+\.\d+\.\d|:\/\/|^[^\s:]*[:.@]\S/;
 const LEGEND = /^[a-z:@]*(?:host|ip):port[a-z:@]*$/i;
-const HEADING = new RegExp(String.raw`^\W*(${SCHEME_WORD})(?:[ _-](?:proxy|proxies|list))*(?: \(\d+\))?\W*$`, "i");
+export const HEADING = new RegExp(
+  String.raw`^\W*(${SCHEME_WORD})(?:[ _-](?:proxy|proxies|list))*(?: \(\d+\))?\W*$`,
+  "i",
+);
 const RULE = /^\s*[-=_*]{3,}\s*$/;
 
 /** Lines of config files, and of servers' errors, that would otherwise read as a host and a port. */

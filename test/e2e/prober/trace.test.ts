@@ -123,6 +123,27 @@ describeWith(["squid", "microsocks", "openssl"], "rounds trace", () => {
     expect([code, json.errors]).toEqual([2, [expect.stringContaining("no source lists this proxy")]]);
   });
 
+  it("takes a name's login from the list as it is now, whatever has changed since the last run", async () => {
+    const [cwd, flags] = [tempDir(), ["--url", target.url, "--ca", ca.file, "--json"]];
+    const { host } = new URL(squid.url);
+    const [wanted, other] = [`${host}:${credentials.username}`, `${host}:planted-other:planted`];
+    const list = (...lines) => writeFileSync(join(cwd, "list.txt"), lines.join("\n"));
+    list(`${wanted}:planted-old`, other, `${other}-second`);
+    const { proxies } = (await rounds(["probe", "list.txt", ...flags], { cwd })).json;
+    const trace = async (line) => {
+      const { name } = proxies.find((it) => it.line === line);
+      const { json } = await rounds(["trace", name, ...flags], { cwd });
+      return json.name === name ? json.result.kind : json.errors[0];
+    };
+    expect([await trace(1), await trace(3)]).toEqual(["failure", "failure"]);
+    list(`${wanted}:${credentials.password}`, other);
+    expect(await trace(1)).toBe("success");
+    list(other, `${wanted}:${credentials.password}`);
+    expect(await trace(1)).toBe("success");
+    list(other);
+    expect(await trace(1)).toContain("no source lists this proxy");
+  });
+
   it("takes a bare address for the listed proxy there, and asks which if there are several", async () => {
     const [cwd, flags] = [tempDir(), ["--url", target.url, "--ca", ca.file, "--json"]];
     const [http, socks5] = [squid, socks].map(({ url }) => new URL(url).host);

@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, it } from "vitest";
 import { systemClock } from "../../../lib/clock.ts";
-import { findOneProxy, findProxies } from "../../../lib/pool/find.ts";
-import { readPool, readPoolAround } from "../../../lib/pool/reader.ts";
+import { findOneProxy, findProxies, readPoolAround } from "../../../lib/pool/find.ts";
+import { readPool } from "../../../lib/pool/reader.ts";
 import { listedName } from "../../../lib/sources/identity.ts";
 import { updateFleet } from "../../../lib/state/fleets.ts";
 import { newStore, proxyState, seedFleet } from "../../support/seed.ts";
