@@ -19,6 +19,7 @@ const SHARED_LISTS = new Map([
 
 interface Context {
   readonly namespace: string | undefined;
+  readonly generation: number | undefined;
   readonly sender: string | undefined;
   readonly now: number | undefined;
   readonly namesControllers: boolean;
@@ -31,8 +32,15 @@ interface Context {
  * `namesControllers` is false for a kind whose ancestors are known to have no controllerName.
  */
 export function merge(object: KubeObject, update: Update, now: number | undefined, namesControllers = true): Merge {
-  const { namespace } = object.metadata;
-  const context: Context = { namespace, sender: update.controllerName, now, namesControllers, outdated: [] };
+  const { namespace, generation } = object.metadata;
+  const context: Context = {
+    namespace,
+    generation,
+    sender: update.controllerName,
+    now,
+    namesControllers,
+    outdated: [],
+  };
   const merged = mergeFields(object.status ?? {}, update.status ?? {}, "status", context);
   const [reason] = context.outdated;
   return reason ? { action: "stale", reason } : { action: "write", ...withoutRemoved(merged, update, object) };
@@ -127,9 +135,10 @@ function withoutControllerName(field: string, entry: Json): Json {
   return field === "ancestors" ? rest : entry;
 }
 
-function noteIfOutdated(stored: Json | undefined, sent: Json, what: string, { outdated }: Context): void {
+/** The object's own generation is never outdated, though status restored from a backup can name a higher one. */
+function noteIfOutdated(stored: Json | undefined, sent: Json, what: string, { generation, outdated }: Context): void {
   const [has, got] = [stored?.observedGeneration, sent.observedGeneration];
-  if (typeof has === "number" && typeof got === "number" && got < has) {
+  if (typeof has === "number" && typeof got === "number" && got < has && got !== generation) {
     outdated.push(`${what} is for generation ${got}, and the stored one for ${has}`);
   }
 }

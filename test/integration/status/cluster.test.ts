@@ -254,6 +254,7 @@ describeWithShared(KUBERNETES, "write-status on a real API server", () => {
 
   it("calls an update for a missing object or another UID gone, and an older one stale, and writes none of them", async () => {
     const [one] = await cluster.apply(widget(namespace, "one"));
+    await cluster.api("PATCH", await cluster.pathOf(one), { spec: { size: 2 } });
     await patchStatus(cluster, one, { observedGeneration: 2 });
     const before = writes();
     const { outcomes, journal } = await send([

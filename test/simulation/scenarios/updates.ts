@@ -30,7 +30,7 @@ export const updates: Scenario = {
   }),
 
   async play(world, { backlog, runs, events }) {
-    /** Each carries its own index here as its observedGeneration. */
+    /** Each carries its own index here as its observedGeneration, which its object has reached. */
     const sent = [];
     const queue = new Set();
 
@@ -51,6 +51,7 @@ export const updates: Scenario = {
       if (type === "delete") cluster.remove(name);
       if (type === "other writer") cluster.setCondition(name, { type: `Other${sent.length}`, status: "True" });
       if (type !== "send" || !cluster.objects.has(name)) return;
+      while (cluster.objects.get(name).metadata.generation < sent.length) cluster.edit(name, {});
       const condition = { type: sender, status: sent.length % 2 ? "True" : "False", observedGeneration: sent.length };
       const metadata = { name, namespace: NAMESPACE, uid: cluster.objects.get(name).metadata.uid };
       const status = { conditions: [condition], lastUpdate: JSON.stringify(condition) };

@@ -164,11 +164,14 @@ describe("merging", () => {
     ["a condition", (generation) => ({ conditions: at(generation) })],
     ["a listener", (generation) => ({ listeners: [{ name: "a", conditions: at(generation) }] })],
     ["a parent", (generation) => ({ parents: [entry("a", "me/c", at(generation))] })],
-  ])("calls an older observedGeneration on %s stale", (_, statusAt) => {
-    const actions = [1, 2, 3].map(
-      (sent) => merged(route("shop", ["a"]), statusAt(2), { status: statusAt(sent) }).action,
-    );
-    expect(actions).toEqual(["stale", "write", "write"]);
+  ])("calls an older observedGeneration on %s stale, unless it is the object's own", (_, statusAt) => {
+    const object = route("shop", ["a"]);
+    object.metadata.generation = 3;
+    const actionsOver = (stored: number) =>
+      [1, 2, 3].map((sent) => merged(object, statusAt(stored), { status: statusAt(sent) }).action);
+    expect(actionsOver(2)).toEqual(["stale", "write", "write"]);
+    // As after a restore from a backup, which starts the generations again.
+    expect(actionsOver(7)).toEqual(["stale", "stale", "write"]);
   });
 
   it("never touches another controller's entry, and changes nothing the second time", () => {
