@@ -1,6 +1,7 @@
 import pMap from "p-map";
+import { conditionsOf } from "../../lib/kube/conditions.ts";
 import type { KubeObject, ObjectName } from "../../lib/kube/kube.ts";
-import { fieldsOf } from "../../lib/kube/parent-refs.ts";
+import { entriesOf, fieldsOf } from "../../lib/kube/parent-refs.ts";
 import { scalarText } from "../../lib/kube/path.ts";
 import { truncate } from "../../lib/text.ts";
 import { CONCURRENT, fieldIs, namespaced, type Reader, unlessRefused } from "./reader.ts";
@@ -53,15 +54,25 @@ export function endOfJob(events: readonly Event[], uid: unknown = events[0]?.uid
   return events.find((it) => it.uid === uid && (it.reason === "Completed" || JOB_FAILURES.test(it.reason)));
 }
 
-/** The newest warning about each of these objects. It only explains a verdict, so a failed read gives none. */
+/** The newest warning about each of these objects, if it still holds. It only explains a verdict, so a failed read gives none. */
 export async function readWarnings(
   reader: Reader,
-  objects: readonly { kind: string; metadata: KubeObject["metadata"] }[],
+  objects: readonly (KubeObject & { kind: string })[],
 ): Promise<{ subject: string; text: string }[]> {
-  async function newest({ kind, metadata }: (typeof objects)[number]): Promise<{ subject: string; text: string }[]> {
+  async function newest(object: (typeof objects)[number]): Promise<{ subject: string; text: string }[]> {
+    const { kind, metadata } = object;
     const events = await readEvents(reader, kind, metadata).catch(() => []);
     const event = events === "unreadable" ? undefined : events.find((it) => it.isWarning && it.uid === metadata.uid);
-    return event ? [{ subject: `${kind} ${metadata.name}`, text: event.text }] : [];
+    if (!event || Date.parse(event.at) < lastStepOf(object)) return [];
+    return [{ subject: `${kind} ${metadata.name}`, text: event.text }];
   }
   return (await pMap(objects, newest, CONCURRENT)).flat();
+}
+
+/** When the object last got a new spec, or met a condition. A trouble that outlasts that gets another Event. */
+function lastStepOf({ metadata, status }: KubeObject): number {
+  const edits = entriesOf(metadata.managedFields).filter(({ fieldsV1 }) => fieldsOf(fieldsV1)["f:spec"]);
+  const met = conditionsOf(status).filter((it) => it.status === "True" && !/Fail|Stalled|Degraded/.test(it.type));
+  const times = [...edits.map(({ time }) => time), ...met.map(({ lastTransitionTime }) => lastTransitionTime)];
+  return Math.max(...times.map((time) => Date.parse(String(time)) || 0));
 }

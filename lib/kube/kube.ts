@@ -14,6 +14,7 @@ export interface KubeObject {
     readonly labels?: Record<string, string>;
     readonly annotations?: Record<string, string>;
     readonly ownerReferences?: readonly (Kind & { name: string; uid: string; controller?: boolean })[];
+    readonly managedFields?: readonly Json[];
   };
   readonly spec?: Json;
   readonly status?: Json;

@@ -285,6 +285,19 @@ describe("Events", () => {
     };
     expect(await readWarnings(reader, [at(1, pod())])).toEqual([{ subject: "Pod a", text: "Unhealthy" }]);
   });
+
+  it("explain nothing once their object has a new spec, or has got further", async () => {
+    const reader = { poll: async () => [event("u1", "FailedScheduling", 2, "Warning")] };
+    const time = (second: number) => `2027-01-01T00:00:0${second}Z`;
+    const met = (type, second) =>
+      at(1, pod(), { conditions: [{ type, status: "True", lastTransitionTime: time(second) }] });
+    const written = (field, second) =>
+      at(2, pod(), {}, { managedFields: [{ time: time(second), fieldsV1: { [`f:${field}`]: {} } }] });
+    const outdated = [met("PodScheduled", 3), written("spec", 3)];
+    const current = [met("PodScheduled", 2), met("Failed", 3), written("spec", 2), written("status", 3)];
+    expect(await readWarnings(reader, outdated)).toEqual([]);
+    expect(await readWarnings(reader, current)).toHaveLength(current.length);
+  });
 });
 
 describe("what a route needs", () => {
