@@ -9,7 +9,13 @@ const LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration";
 const TOOLS =
   /^(kubectl(-client-side-apply|-create|-replace)?|helm|(helm|kustomize|argocd(-application)?)-controller)$/;
 /** The record of a create or an update takes in the server's defaults, which are never among these. */
-const NEVER_DEFAULTED = /\]$|^(data|binaryData|spec\.selector)\.|\.annotations\.|\]\.(args|command|envFrom)$/;
+const NEVER_DEFAULTED = [
+  /\]$|^(data|binaryData|spec\.selector)\.|\.annotations\./,
+  /\]\.(args|command|envFrom|resources\.limits\..+|\w+Probe\.\w+\.(port|command))$/,
+];
+/** Pod settings that have no default, and whose false or 0 the server keeps. So any record shows if they were sent. */
+const OPT_IN =
+  /^spec\.(jobTemplate\.spec\.)?template\.spec\.((.+\.)?securityContext\.|automountServiceAccountToken$|nodeSelector$)/;
 
 interface Comparison {
   readonly differences: readonly Difference[];
@@ -63,12 +69,12 @@ function compare({ apiVersion, kind }: Kind, expected: Json, object: KubeObject)
   // An operator that writes its object back drops false and 0 from it, and from the record.
   const mayLoseZeros =
     groupOf(apiVersion).includes(".") &&
-    entriesOf(fieldsOf(object.metadata).managedFields).some((it) => it.operation === "Update" && !it.subresource);
+    entriesOf(object.metadata.managedFields).some((it) => it.operation === "Update" && !it.subresource);
   const comparisons = appliers.map((applier) => {
     const isSure = ({ type, field }: Difference): boolean =>
       type === "zero"
-        ? applier.isApply && !mayLoseZeros
-        : type !== "extra" || applier.isApply || NEVER_DEFAULTED.test(field);
+        ? !mayLoseZeros && (applier.isApply || OPT_IN.test(field))
+        : type !== "extra" || applier.isApply || [OPT_IN, ...NEVER_DEFAULTED].some((it) => it.test(field));
     return conclude(differencesOf(expected, object, applier.fields).filter(isSure), applier);
   });
   const [best] = comparisons.sort((a, b) => a.differences.length - b.differences.length);
@@ -89,7 +95,7 @@ function writersOf({ metadata }: KubeObject, expected: Json, apiVersion: string)
   const data = Object.entries(fieldsOf(expected.data)).filter(([, it]) => !isBlank(it));
   const values = { ...expected, data: Object.fromEntries(data) };
   // Fields differ between versions.
-  const entries = entriesOf(fieldsOf(metadata).managedFields).filter((it) => it.apiVersion === apiVersion);
+  const entries = entriesOf(metadata.managedFields).filter((it) => it.apiVersion === apiVersion);
   return entries
     .filter(({ subresource }) => !subresource)
     .map(({ manager, operation, time, fieldsV1 }) => {

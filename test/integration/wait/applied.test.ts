@@ -50,9 +50,6 @@ const CHANGES = [
   ["selector.track", service({ app: "web", track: "blue" }), service({ app: "web" })],
   [".image", app({ image: "old.example/team/web:1" }), app({ image: "new.example/team/web:1" })],
   [".image", app({ image: "code.example/staging/web:1" }), app({ image: "code.example/web:1" })],
-];
-/** Only an apply leaves a record that tells these from a default. */
-const APPLIED_CHANGES = [
   [
     "limits.cpu",
     app({ resources: { limits: { cpu: 1, memory: "1Gi" } } }),
@@ -62,6 +59,12 @@ const APPLIED_CHANGES = [
   ["automountServiceAccountToken", app(), app({}, { automountServiceAccountToken: false })],
   ["automountServiceAccountToken", app({}, { automountServiceAccountToken: false }), app()],
   ["runAsUser", app({ securityContext: {} }), app({ securityContext: { runAsUser: 0 } })],
+  ["allowPrivilegeEscalation", app(), app({ securityContext: { allowPrivilegeEscalation: false } })],
+  ["fsGroup", app({}, { securityContext: { fsGroup: 1 } }), app()],
+  ["nodeSelector", app({}, { nodeSelector: { disk: "ssd" } }), app()],
+];
+/** Only an apply leaves a record that tells these from a default. */
+const APPLIED_CHANGES = [
   ["hostNetwork", app(), app({}, { hostNetwork: false })],
   ["spec.backups", database({ size: 1 }), database({ size: 1, backups: false })],
   ["spec.backups", database({ size: 1, backups: true }), database({ size: 1 })],
