@@ -33,19 +33,16 @@ interface Converted {
  * The library's `toJS` and `uniqueKeys` take time by the square of the number of aliases and keys, and its
  * `maxAliasCount` counts aliases but not what they stand for.
  */
-export function valueConverter(
-  refuse: Refuse,
-  { uniqueKey, typedKeys }: { uniqueKey?: string; typedKeys?: boolean },
-): (document: Document.Parsed) => unknown {
+export function valueConverter(refuse: Refuse, asKubectl: boolean): (document: Document.Parsed) => unknown {
   const anchors = new Map<string, Converted & { length: number }>();
   let aliasedLength = 0;
   let documentStart = 0;
   let tags: Document["schema"]["tags"] = [];
 
-  /** With `typedKeys`, a key without quotes is read as a value would be, and then written out: `on` becomes "true". */
+  /** To kubectl, a key without quotes is read as a value would be, and then written out: `on` becomes "true". */
   function keyOf(node: unknown): string {
     const text = String(convert(node).value);
-    if (!typedKeys || !isScalar(node) || node.type !== Scalar.PLAIN || node.tag) return text;
+    if (!asKubectl || !isScalar(node) || node.type !== Scalar.PLAIN || node.tag) return text;
     const tag = tags.find((it): it is ScalarTag => it.default === true && it.test?.test(text) === true);
     const resolved = tag?.resolve(text, () => {}, {});
     const value = isScalar(resolved) ? resolved.value : resolved;
@@ -94,8 +91,9 @@ export function valueConverter(
     for (const pair of pairs) {
       const key = keyOf(pair.key);
       const keyNode = isScalar(pair.key) ? pair.key : undefined;
-      if (ownKeys.has(key) && (uniqueKey ?? key) === key) {
-        const cure = uniqueKey ? "Is a --- missing above this object?" : "Keep one";
+      // Charts often repeat a label, and Helm allows it. A repeated kind is two objects that have run together.
+      if (ownKeys.has(key) && (!asKubectl || key === "kind")) {
+        const cure = asKubectl ? "Is a --- missing above this object?" : "Keep one";
         refuse(keyNode?.range?.[0] ?? 0, `not valid YAML: this key is given twice. ${cure}`);
       }
       if (key !== "<<") ownKeys.add(key);

@@ -26,6 +26,11 @@ export interface YamlDocument {
   placeOf(path: readonly PropertyKey[]): string;
 }
 
+interface Options {
+  /** Reads scalars and repeated keys as kubectl and Helm do. */
+  readonly asKubectl?: boolean;
+}
+
 /** The library's own messages quote the text. */
 const CAUSES: Partial<Record<ErrorCode, string>> = {
   BAD_DIRECTIVE: "a line that starts with % is no YAML directive",
@@ -59,15 +64,8 @@ function scalarTag(type: string, test: RegExp, resolve: (text: string) => unknow
   return { tag: `tag:yaml.org,2002:${type}`, default: true, test, resolve };
 }
 
-/**
- * The documents that are not empty. JSON is YAML too. An error never quotes the text, which may hold a secret.
- * With `uniqueKey`, only that key may not be repeated, and of any other the last wins.
- */
-export function parseYaml(
-  text: string,
-  name: string,
-  { uniqueKey, asKubectl }: { uniqueKey?: string; asKubectl?: boolean } = {},
-): YamlDocument[] {
+/** The documents that are not empty. JSON is YAML too. An error never quotes the text, which may hold a secret. */
+export function parseYaml(text: string, name: string, { asKubectl = false }: Options = {}): YamlDocument[] {
   const excess = excessOf(text);
   if (excess) throw new UsageError(`${name}: ${excess}`);
   const lineCounter = new LineCounter();
@@ -77,7 +75,7 @@ export function parseYaml(
     const pasted = PASTED.find(([mark]) => cause.startsWith("not valid") && mark.test(text))?.[1] ?? "";
     throw new UsageError(`${placeAt(offset)}: ${cause}${pasted}`);
   };
-  const valueOf = valueConverter(refuse, { uniqueKey, typedKeys: asKubectl });
+  const valueOf = valueConverter(refuse, asKubectl);
 
   function read(document: Document.Parsed): YamlDocument {
     // An unknown tag is only a warning, and would change a value without a word.
@@ -95,6 +93,23 @@ export function parseYaml(
   });
   const documents = composer.compose(tokensOf(yaml, new Parser(lineCounter.addNewLine), refuse));
   return Array.from(documents, read).filter(({ value }) => value !== null);
+}
+
+/** The same for objects as kubectl or jq prints them. */
+export function parseObjectFile(text: string, name: string, options?: Options): YamlDocument[] {
+  try {
+    // Parsing JSON as YAML takes a hundred times as long.
+    return [{ value: JSON.parse(text) as unknown, placeOf: (path) => name + indexesIn(path) }];
+  } catch {
+    // JSON objects one after another get the marker that YAML wants. It may share their line.
+    return parseYaml(text.replace(/(\}[\r\n]+)\{(?!\{)/g, "$1--- {"), name, options);
+  }
+}
+
+/** JSON.parse tells no lines, so an object is known by its place in the arrays and Lists around it. */
+function indexesIn([step, ...rest]: readonly PropertyKey[]): string {
+  if (typeof step === "number") return `[${step}]${indexesIn(rest)}`;
+  return step === "items" ? indexesIn(rest) : "";
 }
 
 /** Parsing takes seconds at these sizes, so the marks that start a value are counted without it. */

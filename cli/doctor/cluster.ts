@@ -2,7 +2,7 @@ import { messageOf, NoKubeconfigError, UsageError } from "../../lib/errors.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
 import { configuredJobs } from "../../functions/jobs.ts";
 import { discover } from "../../lib/kube/cluster.ts";
-import { kindFinder, qualifiedKind } from "../../lib/kube/kinds.ts";
+import { findKind, qualifiedKind } from "../../lib/kube/kinds.ts";
 import { hasCode, type Kube, type Resource } from "../../lib/kube/kube.ts";
 import { matchingKinds } from "../../lib/kube/wildcards.ts";
 import { type DoctorCheck, check, type Finding, ok, skipped } from "../../lib/runtime/doctor.ts";
@@ -72,7 +72,7 @@ async function checkKind(kube: Kube, needs: readonly Need[], signal: AbortSignal
     : "Install its CRD, or correct the kind in the config. kubectl api-resources lists what the cluster serves.";
   let resource: Resource;
   try {
-    resource = await (typeof kind === "string" ? kindFinder(kube, signal)(kind) : discover(kube, kind, signal));
+    resource = await (typeof kind === "string" ? findKind(kube, kind, signal) : discover(kube, kind, signal));
   } catch (error) {
     const isUnused = error instanceof UsageError && needs.every(({ optional }) => optional);
     if (isUnused) return [{ name, ...skipped("not installed") }];

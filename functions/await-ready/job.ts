@@ -9,7 +9,7 @@ import type { Wait } from "../../lib/state/waits.ts";
 import { count } from "../../lib/text.ts";
 import { postJson } from "../../lib/webhook.ts";
 import { block } from "./block.ts";
-import type { WaitState } from "./wait-state.ts";
+import { culpritsOf, type WaitState } from "./wait-state.ts";
 import { type ObjectResult, reportOf, resultsOf, type WaitReport } from "./report.ts";
 import {
   labelSelector,
@@ -197,7 +197,7 @@ function conclude({ journal }: Environment, wait: WaitState): string {
   const { outcome, standings } = wait;
   const word = outcome === "timedOut" ? "timed out" : outcome;
   if (outcome === "failed" || outcome === "timedOut") {
-    const culprits = standings.filter((it) => it.outcome === (outcome === "failed" ? "failed" : "pending"));
+    const culprits = culpritsOf(wait);
     const causes =
       culprits.length > 0 ? culprits.map(({ object, message }) => `${object}: ${message}`) : [wait.message];
     for (const cause of causes) journal.faults.push({ scope: "object", message: `${word}: ${cause}` });

@@ -7,7 +7,7 @@ import { fieldsOf } from "../../lib/kube/parent-refs.ts";
 import { scalarText } from "../../lib/kube/path.ts";
 import { NAME_OF_ANY_KIND, namespaceName } from "../../lib/schemas.ts";
 import { MEBIBYTE, readText, readTextFile } from "../../lib/text.ts";
-import { parseYaml, type YamlDocument } from "../../lib/yaml.ts";
+import { parseObjectFile, type YamlDocument } from "../../lib/yaml.ts";
 import { MAX_OBJECTS, type Wanted } from "./request.ts";
 
 const MAX_FILE_BYTES = 16 * MEBIBYTE;
@@ -73,7 +73,8 @@ function needsKustomize(place: string): UsageError {
 
 function objectsIn(text: string, name: string, earlier: number): Wanted[] {
   const objects =
-    namesIn(text, name) ?? documentsOf(text, name).flatMap((document) => objectsAt(document.value, [], document));
+    namesIn(text, name) ??
+    parseObjectFile(text, name, { asKubectl: true }).flatMap((it) => objectsAt(it.value, [], it));
   if (earlier + objects.length <= MAX_OBJECTS) return objects;
   throw new UsageError(`${name}: a wait can name ${MAX_OBJECTS} objects at most. Wait for the release in parts.`);
 }
@@ -90,23 +91,6 @@ function namesIn(text: string, file: string): Wanted[] | undefined {
     if (!kind || !name) throw new UsageError(`${place}: this line is not KIND/NAME, as those above it are.`);
     return verb === "pruned" ? [] : checked({ kind, name, place, nameOnly: true });
   });
-}
-
-function documentsOf(text: string, name: string): YamlDocument[] {
-  try {
-    // JSON is YAML too, but far slower to parse as that.
-    return [
-      {
-        value: JSON.parse(text) as unknown,
-        placeOf: (path) =>
-          path.reduce<string>((place, step) => (typeof step === "number" ? `${place}[${step}]` : place), name),
-      },
-    ];
-  } catch {
-    // JSON objects one after another get the marker that YAML wants. Charts often repeat a label, and Helm allows it.
-    // A repeated kind is two objects that have run together, of which only the last would be waited for.
-    return parseYaml(text.replace(/(\}[\r\n]+)\{(?!\{)/g, "$1--- {"), name, { uniqueKey: "kind", asKubectl: true });
-  }
 }
 
 function objectsAt(value: unknown, path: readonly PropertyKey[], document: YamlDocument): Wanted[] {

@@ -1,13 +1,14 @@
 import { UsageError } from "../../lib/errors.ts";
-import { kindFinder, qualifiedKind } from "../../lib/kube/kinds.ts";
+import { findKind, qualifiedKind, withCachedDiscovery } from "../../lib/kube/kinds.ts";
 import { groupOf, isJson, type Json, type Kube, type Resource } from "../../lib/kube/kube.ts";
 import { namespaceFor } from "../../lib/kube/namespace-scope.ts";
+import { schemaOf } from "../../lib/kube/openapi.ts";
 import { oncePerKey } from "../../lib/once.ts";
 import type { Runtime } from "../../lib/runtime/job.ts";
 import { describeTarget, type Target } from "../../lib/state/waits.ts";
 import { count } from "../../lib/text.ts";
 import { findRule } from "./cel/operators.ts";
-import { expectedOf, schemaOf } from "./release/expected.ts";
+import { expectedOf } from "./release/expected.ts";
 import type { OwnRule, WaitRequest, Wanted } from "./request.ts";
 
 /** Kubernetes' own groups, in which every status is a subresource. */
@@ -17,14 +18,14 @@ const OPTIONAL_KINDS = ["Secret", "ConfigMap"];
 
 /** Finds the kind and namespace of each object that a request names. */
 export async function findTargets(
-  { kube, signal, journal }: Pick<Runtime, "signal" | "journal"> & { kube: Kube },
+  { kube: client, signal, journal }: Pick<Runtime, "signal" | "journal"> & { kube: Kube },
   { objects, skip = [], selector, namespace, namespaces, rules = [], isStored = false }: WaitRequest,
 ): Promise<Target[]> {
-  const findKind = kindFinder(kube, signal);
+  const kube = withCachedDiscovery(client, signal);
+  const find = (kind: string): Promise<Resource> => findKind(kube, kind, signal);
   const scope = { namespaces, defaultNamespace: kube.defaultNamespace };
   // Without its schema, a kind is taken to have a status, and every field of a manifest to exist.
-  const schemasOf = oncePerKey((apiVersion) => kube.schemas(apiVersion, signal).catch(() => ({})));
-  const resourcesOf = oncePerKey((apiVersion) => kube.resources(apiVersion, signal));
+  const schemasOf = ({ apiVersion }: Resource): Promise<Json> => kube.schemas(apiVersion, signal);
   const mayRead = oncePerKey(async (key) => {
     const [resource = "", where] = key.split("/");
     const may = (verb: string): Promise<boolean> => kube.may({ verb, group: "", resource, namespace: where }, signal);
@@ -44,19 +45,19 @@ export async function findTargets(
   }: Wanted): Promise<Target | undefined> {
     // kubectl prints a kind of the core group with no group.
     const isBare = place !== undefined && !kind.includes(".");
-    const preferred = await (isBare ? findKind(`${kind}.`).catch(() => findKind(kind)) : findKind(kind));
+    const preferred = await (isBare ? find(`${kind}.`).catch(() => find(kind)) : find(kind));
     // Fields differ between versions, so an object is read in that of its manifest.
     const written =
-      manifest && (await resourcesOf(String(manifest.apiVersion))).find((it) => it.kind === preferred.kind);
+      manifest && (await kube.resources(String(manifest.apiVersion), signal)).find((it) => it.kind === preferred.kind);
     const resource = written ?? preferred;
     const group = groupOf(resource.apiVersion);
     const kinds = [resource.kind, resource.plural, ...(resource.shortNames ?? [])];
     if (isSkipped(skip, name, kinds, group)) return undefined;
     const statusless =
-      !resource.hasStatus && (OWN_GROUP.test(group) || lacksStatus(resource, await schemasOf(resource.apiVersion)));
+      !resource.hasStatus && (OWN_GROUP.test(group) || lacksStatus(resource, await schemasOf(resource)));
     const rule = findRule(ownRules, resource);
     const { expected, unknown = [] } = written
-      ? expectedOf(manifest, { resource, schemas: await schemasOf(resource.apiVersion), isStored })
+      ? expectedOf(manifest, { resource, schemas: await schemasOf(resource), isStored })
       : {};
     if (manifest && !written) {
       journal.warnings.push(
@@ -105,21 +106,22 @@ export async function findTargets(
     return length > 0 ? `${count(length, kind)} left out, for want of the right to read ${kind}s` : [];
   });
   if (targets.size === 0) throw new UsageError(`${["nothing is left to wait for", ...notes].join(": ")}.`);
-  const served = rules.length > 0 ? await kube.apiVersions(signal) : [];
-  for (const own of rules) notes.push(...(await checkKindOf(own, [...targets.values()], { served, resourcesOf })));
+  for (const own of rules) notes.push(...(await checkKindOf(kube, own, [...targets.values()], signal)));
   journal.warnings.push(...notes);
   return [...targets.values()];
 }
 
 /** A rule with a misspelt kind would leave its objects to a laxer one. Gives a warning if it may be for another cluster. */
 async function checkKindOf(
+  kube: Kube,
   { rule, place, isShared }: OwnRule,
   targets: readonly Target[],
-  { served, resourcesOf }: { served: readonly string[]; resourcesOf: (apiVersion: string) => Promise<Resource[]> },
+  signal: AbortSignal,
 ): Promise<string[]> {
+  const served = await kube.apiVersions(signal);
   const versions = served.filter((apiVersion) => findRule([rule], { apiVersion, kind: rule.kind ?? "" }));
   // A group that is down is not a misspelt one.
-  const answers = await Promise.allSettled(versions.map(resourcesOf));
+  const answers = await Promise.allSettled(versions.map((version) => kube.resources(version, signal)));
   if (answers.some((it) => it.status === "rejected" || it.value.some((kind) => findRule([rule], kind)))) return [];
   const what = rule.kind ? `kind ${rule.kind} in ${rule.apiVersion}` : `group ${groupOf(rule.apiVersion)}`;
   const mayBeMeant = ({ resource: { apiVersion, kind }, rule: found }: Target): boolean =>

@@ -218,6 +218,12 @@ function pending(object: string, target: number, message: string): ObjectState {
   return { object, target, outcome: "pending", message };
 }
 
+/** The objects that made a wait end badly. */
+export function culpritsOf({ outcome, standings }: WaitState): ObjectState[] {
+  if (outcome === "ready" || outcome === "waiting") return [];
+  return standings.filter((it) => it.outcome === (outcome === "failed" ? "failed" : "pending"));
+}
+
 export function explain([first, ...more]: readonly ObjectState[]): string {
   return `${first?.object}: ${first?.message}${more.length > 0 ? ` (and ${more.length} more)` : ""}`;
 }

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { UsageError } from "../../lib/errors.ts";
-import { kindFinder } from "../../lib/kube/kinds.ts";
+import { findKind } from "../../lib/kube/kinds.ts";
 import type { Kube } from "../../lib/kube/kube.ts";
 import { checkUpdate, type Submission } from "./update.ts";
 
@@ -38,7 +38,7 @@ export async function submissionOf(
   { kind: typed, name, condition }: OneCondition,
   signal: AbortSignal,
 ): Promise<Submission> {
-  const { apiVersion, kind } = await kindFinder(kube, signal)(typed);
+  const { apiVersion, kind } = await findKind(kube, typed, signal);
   const update = { apiVersion, kind, metadata: { name }, status: { conditions: [condition] } };
   return { ...checkUpdate(update, () => `${condition.type}=${condition.status}`), completesConditions: true };
 }

@@ -1,5 +1,5 @@
+import { withCachedDiscovery } from "../../lib/kube/kinds.ts";
 import type { Kube } from "../../lib/kube/kube.ts";
-import { oncePerKey } from "../../lib/once.ts";
 import type { Runtime } from "../../lib/runtime/job.ts";
 import { applyUpdate } from "./apply.ts";
 import { mapInOrderByKey } from "./in-order.ts";
@@ -12,7 +12,7 @@ import type { Submission } from "./update.ts";
 const CONCURRENCY = 16;
 
 interface Context extends Omit<Runtime, "store"> {
-  readonly kube: Pick<Kube, "resources" | "schemas" | "list" | "get" | "putStatus">;
+  readonly kube: Kube;
   readonly permissions: Permissions;
   readonly dryRun?: boolean;
 }
@@ -32,14 +32,4 @@ export async function writeStatuses(context: Context, submissions: readonly Subm
     work: async (update, blocked) => record(journal, update, await applyUpdate(writer, update, blocked)),
     hasFailed: ({ outcome }) => outcome === "failed",
   });
-}
-
-/** What the server says about kinds is asked once a run. */
-function withCachedDiscovery(kube: Context["kube"], signal: AbortSignal): Context["kube"] {
-  return {
-    ...kube,
-    resources: oncePerKey((apiVersion) => kube.resources(apiVersion, signal)),
-    // Without schemas, an update that differs by defaults alone only costs a write that does nothing.
-    schemas: oncePerKey((apiVersion) => kube.schemas(apiVersion, signal).catch(() => ({}))),
-  };
 }

@@ -7,36 +7,41 @@ export function qualifiedKind({ apiVersion, kind }: Kind): string {
   return [kind, groupOf(apiVersion)].filter(Boolean).join(".");
 }
 
-/**
- * Finds kinds as kubectl takes them: a kind, plural or short name in any case, then perhaps `.group` or
- * `.version.group`. Where kubectl would pick one of several groups, this refuses. It asks about each group once.
- */
-export function kindFinder(
-  kube: Pick<Kube, "apiVersions" | "resources">,
-  signal: AbortSignal,
-): (text: string) => Promise<Resource> {
-  let apiVersions: Promise<string[]> | undefined;
-  const resourcesOf = oncePerKey((apiVersion) => kube.resources(apiVersion, signal));
+type Discovery = Pick<Kube, "apiVersions" | "resources" | "schemas">;
 
-  return async (text) => {
-    const [name = "", ...rest] = text.toLowerCase().split(".");
-    const versions = await (apiVersions ??= kube.apiVersions(signal));
-    const wanted = versions.filter((version) => rest.length === 0 || suffixesOf(version).includes(rest.join(".")));
-    // A cluster often has an aggregated API that is down. It matters only if the kind is found nowhere else.
-    const answers = await Promise.allSettled(wanted.map(resourcesOf));
-    const resources = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
-    const [found, ...others] = candidates(resources, name);
-    if (!found) {
-      const failure = answers.find((answer) => answer.status === "rejected");
-      if (failure) throw failure.reason;
-      throw new UsageError(
-        `the cluster has no kind "${text.replace(/\.$/, "")}". Check the spelling, and that its CRD is installed.`,
-      );
-    }
-    if (others.length === 0) return found;
-    const choices = [found, ...others].map(({ kind, apiVersion }) => `${kind}.${groupOf(apiVersion)}`);
-    throw new UsageError(`"${text}" names more than one kind. Write ${choices.map((it) => `"${it}"`).join(" or ")}.`);
+/** The same client, which asks each question about kinds once. Schemas only refine an answer, so a failure gives none. */
+export function withCachedDiscovery<T extends Discovery>(kube: T, signal: AbortSignal): T {
+  let apiVersions: Promise<string[]> | undefined;
+  return {
+    ...kube,
+    apiVersions: () => (apiVersions ??= kube.apiVersions(signal)),
+    resources: oncePerKey((apiVersion) => kube.resources(apiVersion, signal)),
+    schemas: oncePerKey((apiVersion) => kube.schemas(apiVersion, signal).catch(() => ({}))),
   };
+}
+
+/**
+ * Finds a kind as kubectl takes it: a kind, plural or short name in any case, then perhaps `.group` or
+ * `.version.group`. Where kubectl would pick one of several groups, this refuses.
+ */
+export async function findKind(kube: Omit<Discovery, "schemas">, text: string, signal: AbortSignal): Promise<Resource> {
+  const [name = "", ...rest] = text.toLowerCase().split(".");
+  const versions = await kube.apiVersions(signal);
+  const wanted = versions.filter((version) => rest.length === 0 || suffixesOf(version).includes(rest.join(".")));
+  // A cluster often has an aggregated API that is down. It matters only if the kind is found nowhere else.
+  const answers = await Promise.allSettled(wanted.map((version) => kube.resources(version, signal)));
+  const resources = answers.flatMap((answer) => (answer.status === "fulfilled" ? answer.value : []));
+  const [found, ...others] = candidates(resources, name);
+  if (!found) {
+    const failure = answers.find((answer) => answer.status === "rejected");
+    if (failure) throw failure.reason;
+    throw new UsageError(
+      `the cluster has no kind "${text.replace(/\.$/, "")}". Check the spelling, and that its CRD is installed.`,
+    );
+  }
+  if (others.length === 0) return found;
+  const choices = [found, ...others].map(({ kind, apiVersion }) => `${kind}.${groupOf(apiVersion)}`);
+  throw new UsageError(`"${text}" names more than one kind. Write ${choices.map((it) => `"${it}"`).join(" or ")}.`);
 }
 
 /** What may follow the first dot. The core group's name is empty, as in `service.` and `service.v1.`. */

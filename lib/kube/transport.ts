@@ -1,6 +1,5 @@
 import http from "node:http";
 import https from "node:https";
-import { text } from "node:stream/consumers";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import pRetry from "p-retry";
@@ -103,12 +102,12 @@ export function openTransport(connection: Connection, timeoutMillis = CALL_TIMEO
     };
     return new Promise((resolve, reject) => {
       const options = { method: call.method, agent, headers, signal };
-      const request = (url.protocol === "http:" ? http : https).request(url, options, resolve);
-      request.on("error", (error: NodeJS.ErrnoException) => {
+      const outgoing = (url.protocol === "http:" ? http : https).request(url, options, resolve);
+      outgoing.on("error", (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as we pick it. A write names its version, so a repeat is safe.
-        reject(request.reusedSocket && error.code === "ECONNRESET" ? new Retryable(failure(call, error)) : error);
+        reject(outgoing.reusedSocket && error.code === "ECONNRESET" ? new Retryable(failure(call, error)) : error);
       });
-      request.end(body);
+      outgoing.end(body);
     });
   }
 
@@ -116,66 +115,59 @@ export function openTransport(connection: Connection, timeoutMillis = CALL_TIMEO
     return `Kubernetes API at ${server.origin}: ${call.method} ${call.path}: ${messageOf(cause)}`;
   }
 
-  /** A plugin's credentials may be revoked before they expire. A 401 did nothing, so it is tried once with new ones. */
-  async function attempt<T>(call: Call, signal: AbortSignal, work: (it: Attempt) => Promise<T>, tries = 2): Promise<T> {
+  /** A call as one login, within one deadline. */
+  async function attempt<T>(call: Call, signal: AbortSignal, work: (it: Attempt) => Promise<T>): Promise<T> {
     const fail = (error: unknown, limit: AbortSignal): never => {
       throw error instanceof KubeError ? error : new KubeError(failure(call, limit.aborted ? limit.reason : error));
     };
     const login =
       connection.signIn && (await untilAborted(connection.signIn(), signal).catch((error) => fail(error, signal)));
-    try {
-      return await withDeadline({ millis: timeoutMillis, signal }, (limit) =>
-        work({ call, login, limit }).catch((error: unknown) => fail(error, limit)),
-      );
-    } catch (error) {
-      if (!login || !hasCode(error, 401)) throw error;
-      login.forget();
-      if (tries === 1) throw error;
-      return attempt(call, signal, work, tries - 1);
-    }
+    return withDeadline({ millis: timeoutMillis, signal }, (limit) =>
+      whileBusy(() => work({ call, login, limit }), limit).catch((error: unknown) => {
+        if (hasCode(error, 401)) login?.forget();
+        return fail(error, limit);
+      }),
+    );
   }
 
-  async function exchange(current: Attempt): Promise<Reply> {
-    const { call, limit } = current;
-    const response = await open(current, "pool", limit);
-    const zipped = response.headers["content-encoding"] === "gzip";
-    const source = zipped ? pipeline(response, createGunzip(), () => undefined) : response;
-    const bytes = await readReply(source);
-    const reply = { code: response.statusCode ?? 0, body: parseJson(bytes.toString()) };
-    if (reply.code === 401) throw refusal(call, reply);
-    throwIfBusy(call, reply, response);
-    return reply;
-  }
-
-  async function startWatch(current: Attempt, signal: AbortSignal): Promise<Readable> {
-    const { call, limit } = current;
-    const response = await untilAborted(open(current, "watch", signal), limit);
-    if (response.statusCode === 200) return response;
-    const reply = { code: response.statusCode ?? 0, body: parseJson(await untilAborted(text(response), limit)) };
-    throwIfBusy(call, reply, response);
-    throw refusal(call, reply);
+  /** A plugin's credentials may be revoked before they expire. A 401 did nothing, so it is tried once with new ones. */
+  function request<T>(call: Call, signal: AbortSignal, work: (it: Attempt) => Promise<T>): Promise<T> {
+    return pRetry(() => attempt(call, signal, work), {
+      retries: connection.signIn ? 1 : 0,
+      minTimeout: 0,
+      shouldRetry: ({ error }) => hasCode(error, 401),
+    });
   }
 
   return {
-    send: (call, signal) => attempt(call, signal, (current) => withRetries(() => exchange(current), current.limit)),
+    send: (call, signal) => request(call, signal, async (it) => replyOf(call, await open(it, "pool", it.limit))),
     stream: (call, signal) =>
-      attempt(call, signal, (current) => withRetries(() => startWatch(current, signal), current.limit)),
+      request(call, signal, async (it) => {
+        const response = await untilAborted(open(it, "watch", signal), it.limit);
+        if (response.statusCode === 200) return response;
+        throw refusal(call, await untilAborted(replyOf(call, response), it.limit));
+      }),
     close() {
       for (const agent of agents.values()) agent.then((made) => made.destroy()).catch(() => undefined);
     },
   };
 }
 
-function throwIfBusy(call: Call, reply: Reply, { headers }: http.IncomingMessage): void {
-  const retryAfter = headers["retry-after"];
+/** Throws for the answers that are worth another try. */
+async function replyOf(call: Call, response: http.IncomingMessage): Promise<Reply> {
+  const { "content-encoding": encoding, "retry-after": retryAfter } = response.headers;
+  const bytes = await readReply(encoding === "gzip" ? pipeline(response, createGunzip(), () => undefined) : response);
+  const reply = { code: response.statusCode ?? 0, body: parseJson(bytes.toString()) };
+  if (reply.code === 401) throw refusal(call, reply);
   if (reply.code === 429 || (reply.code >= 500 && retryAfter)) {
     const error = new Retryable(refusal(call, reply).message, reply.code);
     error.afterMillis = (Number(retryAfter) || 1) * SECOND;
     throw error;
   }
+  return reply;
 }
 
-function withRetries<T>(work: () => Promise<T>, limit: AbortSignal): Promise<T> {
+function whileBusy<T>(work: () => Promise<T>, limit: AbortSignal): Promise<T> {
   return pRetry(work, {
     retries: MAX_RETRIES,
     minTimeout: 0,

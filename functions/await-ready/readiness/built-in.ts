@@ -1,4 +1,4 @@
-import { findCondition } from "../../../lib/kube/conditions.ts";
+import { conditionsOf, findCondition } from "../../../lib/kube/conditions.ts";
 import type { KubeObject } from "../../../lib/kube/kube.ts";
 import { entriesOf, fieldsOf } from "../../../lib/kube/parent-refs.ts";
 import { judgeByCondition } from "./conventions.ts";
@@ -23,7 +23,7 @@ export function judgeAddress({ status }: KubeObject): Judgement {
   const [first] = entriesOf(fieldsOf(status?.loadBalancer).ingress);
   const address = first?.hostname ?? first?.ip;
   if (first) return ready(typeof address === "string" ? `at ${address}` : "has a load balancer");
-  return pending(["no load balancer address yet", ...entriesOf(status?.conditions).map(describeCondition)].join("; "));
+  return pending(["no load balancer address yet", ...conditionsOf(status).map(describeCondition)].join("; "));
 }
 
 export function byPhase(good: readonly string[], bad?: string): (object: KubeObject) => Judgement {

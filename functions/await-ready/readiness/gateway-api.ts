@@ -1,3 +1,4 @@
+import { groupBy } from "../../../lib/group-by.ts";
 import { type Condition, conditionsOf, findCondition, isCurrent } from "../../../lib/kube/conditions.ts";
 import type { Json, KubeObject } from "../../../lib/kube/kube.ts";
 import { describeParent, entriesOf, fieldsOf, parentKey } from "../../../lib/kube/parent-refs.ts";
@@ -76,11 +77,8 @@ export function judgeRoute(route: KubeObject, { parents }: Related): Judgement {
 }
 
 export function judgePolicy(policy: KubeObject): Judgement {
-  const byAncestor = new Map<string, Json[]>();
-  for (const entry of entriesOf(policy.status?.ancestors)) {
-    const ancestor = describeParent(entry.ancestorRef, policy.metadata.namespace);
-    byAncestor.set(ancestor, [...(byAncestor.get(ancestor) ?? []), entry]);
-  }
+  const { namespace } = policy.metadata;
+  const byAncestor = groupBy(entriesOf(policy.status?.ancestors), (it) => describeParent(it.ancestorRef, namespace));
   // Envoy Gateway adds entries that only note where a policy was merged or overridden.
   const asked = [...byAncestor].filter(([, entries]) =>
     entries.some((it) => isAnswer(it) || conditionsOf(it).length === 0),

@@ -36,7 +36,7 @@ export function worstPod(pods: readonly KubeObject[]): KubeObject | undefined {
 
 /** The worst first. Of equals it takes the newest, which has the newest spec. */
 function unreadyAmong(pods: readonly KubeObject[]): (Judgement & { pod: KubeObject })[] {
-  const createdAt = ({ metadata }: KubeObject): string => words(fieldsOf(metadata).creationTimestamp);
+  const createdAt = ({ metadata }: KubeObject): string => metadata.creationTimestamp ?? "";
   const judged = pods
     .filter(({ metadata }) => !metadata.deletionTimestamp)
     .sort((a, b) => createdAt(b).localeCompare(createdAt(a)))

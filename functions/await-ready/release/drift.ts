@@ -87,7 +87,7 @@ export function templateOf(kind: Kind, { spec }: KubeObject): string | undefined
 
 /** Who last wrote through the scale subresource, as autoscalers and `kubectl scale` do. */
 function scalersOf({ metadata }: KubeObject): Json[] {
-  return entriesOf(fieldsOf(metadata).managedFields).filter(({ subresource }) => subresource === "scale");
+  return entriesOf(metadata.managedFields).filter(({ subresource }) => subresource === "scale");
 }
 
 async function isAutoscaled({ kind }: Kind, object: KubeObject, reader: Reader): Promise<boolean> {
@@ -110,7 +110,7 @@ async function runsEarlierTemplate(kind: Kind, workload: KubeObject, reader: Rea
   const all = await unlessRefused(reader.poll(history, selection, String(generation)));
   if (all === "unreadable") return false;
   const revisionOf = (it: KubeObject): number => Number(it.revision ?? it.metadata.annotations?.[REVISION]);
-  const createdAt = ({ metadata }: KubeObject): string => String(fieldsOf(metadata).creationTimestamp);
+  const createdAt = ({ metadata }: KubeObject): string => metadata.creationTimestamp ?? "";
   const [current, ...earlier] = all
     .filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.uid === uid))
     .sort((a, b) => revisionOf(b) - revisionOf(a));

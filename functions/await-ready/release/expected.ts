@@ -1,6 +1,7 @@
 import { qualifiedKind } from "../../../lib/kube/kinds.ts";
 import { isJson, type Json, type Kind } from "../../../lib/kube/kube.ts";
-import { entriesOf, fieldsOf } from "../../../lib/kube/parent-refs.ts";
+import { resolved, schemaOf } from "../../../lib/kube/openapi.ts";
+import { fieldsOf } from "../../../lib/kube/parent-refs.ts";
 import { scalarText } from "../../../lib/kube/path.ts";
 import { digestOf } from "./values.ts";
 
@@ -101,19 +102,6 @@ export function expectedOf(
   const { metadata, ...body } = isSecret ? withData(manifest) : manifest;
   const expected = fieldsOf(convert({ ...body, metadata }, "", schemaOf(resource, schemas)));
   return { expected: body.aggregationRule ? { ...expected, rules: null } : expected, unknown };
-}
-
-/** A kind's own among the OpenAPI schemas of its group. */
-export function schemaOf({ kind }: Kind, schemas: Json): Json | undefined {
-  return Object.values(schemas)
-    .filter(isJson)
-    .find((it) => entriesOf(it["x-kubernetes-group-version-kind"]).some((named) => named.kind === kind));
-}
-
-function resolved(reference: unknown, schemas: Json): Json {
-  const schema = fieldsOf(reference);
-  const target = schema.$ref ?? entriesOf(schema.allOf)[0]?.$ref;
-  return typeof target === "string" ? fieldsOf(schemas[target.slice(target.lastIndexOf("/") + 1)]) : schema;
 }
 
 /** Of two variables of one name the last counts, and a patch keeps only that one. */

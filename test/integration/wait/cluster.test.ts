@@ -6,7 +6,7 @@ import { block } from "../../../functions/await-ready/block.ts";
 import { parseObjects } from "../../../functions/await-ready/request.ts";
 import { systemClock } from "../../../lib/clock.ts";
 import { newJournal } from "../../../lib/runtime/journal.ts";
-import { kindFinder, qualifiedKind } from "../../../lib/kube/kinds.ts";
+import { findKind, qualifiedKind } from "../../../lib/kube/kinds.ts";
 import { KubeError } from "../../../lib/kube/kube.ts";
 import { childController } from "../../../lib/signals.ts";
 import { gateway, kubeOf, patchStatus, route, widget, WIDGET_CRDS } from "../../support/status-fixtures.ts";
@@ -78,7 +78,7 @@ describeWithShared(KUBERNETES, "await-ready on a real API server", () => {
   });
 
   it("finds a kind as kubectl takes it, and refuses one that two groups have", async () => {
-    const find = kindFinder(kube, childController().signal);
+    const find = (text) => findKind(kube, text, childController().signal);
     const forms = [
       "Widget",
       "WIDGETS",
@@ -104,7 +104,7 @@ describeWithShared(KUBERNETES, "await-ready on a real API server", () => {
   it("finds a kind while another group is down, and does not call that group's kinds unknown", async () => {
     const resources = (version, signal) =>
       version === "apps/v1" ? Promise.reject(new KubeError("down", 503)) : kube.resources(version, signal);
-    const find = kindFinder({ ...kube, resources }, childController().signal);
+    const find = (text) => findKind({ ...kube, resources }, text, childController().signal);
     expect((await find("wd")).kind).toBe("Widget");
     await expect(find("deploy")).rejects.toThrow("down");
   });
