@@ -5,7 +5,7 @@ import { problemsOf, staleWarnings, whyUnknown } from "../../lib/pool/doubts.ts"
 import type { FleetView } from "../../lib/pool/fleet-view.ts";
 import { accessIn, hasLostMost, type LoginTable } from "../../lib/pool/login-table.ts";
 import type { Part } from "../../lib/pool/part.ts";
-import { type Pool, PoolReader } from "../../lib/pool/reader.ts";
+import { type Pool, PoolReader, readPool } from "../../lib/pool/reader.ts";
 import type { Credentials } from "../../lib/proxies/endpoint.ts";
 import { chosenFleets, type SiteRule, siteRule } from "../../lib/proxies/pool.ts";
 import { pricesOf } from "../../lib/proxies/prices.ts";
@@ -98,7 +98,9 @@ export class Members {
     return this.#served.some(({ parts }) => parts.some(isDue)) ? this.#next.done : undefined;
   }
 
+  /** The first reading. */
   async read(): Promise<void> {
+    this.#parseLists().catch(() => undefined);
     this.#take(await this.#reader.read().catch((error: unknown) => error as Error));
     await this.#updating;
   }
@@ -120,6 +122,13 @@ export class Members {
     });
     await this.#updating;
     this.#next.resolve();
+  }
+
+  /** A long list is parsed in another process, which can work while this one unpacks the pool. */
+  async #parseLists(): Promise<void> {
+    const { fleets } = await readPool(this.host, () => []);
+    const lists = chosenFleets(fleets, {}).filter(({ origin }) => origin?.kind === "list" || origin?.kind === "url");
+    await Promise.all(lists.map((fleet) => this.logins.of(this.host, fleet)));
   }
 
   #take(pool: Pool | Error): void {
