@@ -71,10 +71,13 @@ export function proxiesRoute(host: Host, served: ServedPool, history: History): 
     const { upstreamOf, isUnlisted, problems } = query.credentials ? await served.loginsOf(fleets, proxies) : NO_LOGINS;
     const ordered = query.order === "random" ? shuffled(usable, prices) : usable;
     const given: Ranked[] = [];
+    const upstreams: Upstream[] = [];
     const unlisted: FleetProxy[] = [];
     for (const entry of ordered) {
       if (given.length === query.limit) break;
-      if (!query.credentials || upstreamOf(entry.proxy)) given.push(entry);
+      const upstream = upstreamOf(entry.proxy);
+      if (upstream) upstreams.push(upstream);
+      if (upstream || !query.credentials) given.push(entry);
       else if (isUnlisted(entry.proxy)) unlisted.push(entry.proxy);
     }
 
@@ -93,12 +96,12 @@ export function proxiesRoute(host: Host, served: ServedPool, history: History): 
 
     if (query.format === "json") {
       const past = await history.lastDay({ mayWait: pool.readFailure === undefined });
-      const rows = given.map((entry) => {
+      const rows = given.map((entry, at) => {
         if (entry.past !== past?.window) {
           const uptime = past?.uptimeOf(entry.proxy) ?? null;
           Object.assign(entry, { past: past?.window, uptime, row: uptime === entry.uptime ? entry.row : undefined });
         }
-        if (query.credentials) return jsonOf(entry, restrictions, upstreamOf(entry.proxy));
+        if (query.credentials) return jsonOf(entry, restrictions, upstreams[at]);
         // Bans come and go between reads, so a row that has any is not kept.
         return restrictions.bansOf(entry.proxy.name)
           ? jsonOf(entry, restrictions)
@@ -111,7 +114,6 @@ export function proxiesRoute(host: Host, served: ServedPool, history: History): 
         "Content-Length": `${body.length}`,
       });
     }
-    const upstreams = given.flatMap(({ proxy }) => upstreamOf(proxy) ?? []);
     const { text, warnings } = render(query.format, upstreams);
     // A header cannot hold every fleet's name.
     const doubts = [
