@@ -1,6 +1,7 @@
 import { SECOND } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { describeHold, holdsOf } from "../../lib/proxies/hold.ts";
+import { bytesText } from "../../lib/proxies/prices.ts";
 import type { ProxyRecord } from "../../lib/proxies/proxy.ts";
 import { describeTally, describeVerdicts, tally, verdictOf } from "../../lib/proxies/verdict.ts";
 import { asJson, describeDoubts, type ProxyView, viewer, withSharedExits } from "../../lib/proxies/view.ts";
@@ -68,7 +69,7 @@ export function describeResult({ probed, proxies, fleets, workers }: Result): st
   const bytes = fleets.reduce((total, fleet) => total + fleet.bytes, 0);
   const work = workers ? `sent to ${count(workers, "worker")}` : `${count(probed, "probe")} made`;
   const parts = [describeTally(tally(proxies)), ...describeDoubts(proxies), ...describeChecks(proxies), work];
-  return `${parts.join("; ")}${bytes > 0 ? ` (${sizeOf(bytes)})` : ""}`;
+  return `${parts.join("; ")}${bytes > 0 ? ` (${bytesText(bytes)})` : ""}`;
 }
 
 /** Each site check's verdicts on the healthy proxies. */
@@ -78,12 +79,6 @@ function describeChecks(proxies: readonly ProxyView[]): string[] {
   return [...names].map(
     (name) => `for ${name}, ${describeVerdicts(tally(usable.flatMap(({ checks }) => checks[name] ?? [])))}`,
   );
-}
-
-/** In the decimal units that vendors bill by. */
-function sizeOf(bytes: number): string {
-  const [unit, size] = bytes < 1e6 ? ["kB", bytes / 1e3] : ["MB", bytes / 1e6];
-  return `${size.toFixed(1)} ${unit}`;
 }
 
 /** What the alarms for a stale fleet and for most of a fleet down go by. */

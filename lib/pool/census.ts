@@ -10,7 +10,7 @@ import type { Pool } from "./reader.ts";
 export interface Judge {
   readonly isStale: (proxy: FleetProxy) => boolean;
   /** A hold lasts only while something probes. After that its verdicts are stale. */
-  readonly isHeld: (proxy: FleetProxy) => boolean;
+  readonly isHeld: (check: Pick<FleetProxy, "heldFor" | "fleet">) => boolean;
   /** Zero if it is not paused. */
   readonly pausedUntil: (proxy: FleetProxy) => number;
   readonly isBanned: (proxy: FleetProxy) => boolean;
@@ -27,7 +27,7 @@ export function judgeOf({ fleets, restrictions }: Pool, now: number, site?: stri
   const isInPool = poolRule(fleets, { site, restrictions });
   const over = site === undefined ? undefined : sitesOver(site);
   const applies = (it: string): boolean => over?.includes(it) ?? true;
-  const isHeld = ({ heldFor, fleet }: FleetProxy): boolean => Boolean(heldFor) && probed.has(fleet);
+  const isHeld: Judge["isHeld"] = ({ heldFor, fleet }) => Boolean(heldFor) && probed.has(fleet);
   const pausedUntil = (proxy: FleetProxy): number => restrictions.pauses.until(proxy);
   const isBanned = ({ name }: FleetProxy): boolean =>
     restrictions.bansOf(name)?.some((it) => applies(it.site)) ?? false;

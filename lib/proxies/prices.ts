@@ -31,3 +31,11 @@ export function monthStart(now: number, monthsOn = 0): number {
 export function whyOverBudget(budgetBytes: number, now: number): string {
   return `its ${budgetBytes / GIGABYTE} GB for this month are used up. It comes back at ${timestamp(monthStart(now, 1))}, or with a higher monthlyGb`;
 }
+
+const UNITS = ["B", "kB", "MB", "GB", "TB", "PB"];
+
+/** In decimal units, as vendors bill. */
+export function bytesText(bytes: number): string {
+  const power = Math.max(0, Math.min(UNITS.length - 1, Math.floor(Math.log10(bytes) / 3)));
+  return `${(bytes / 1000 ** power).toLocaleString("en-US", { maximumFractionDigits: 2 })} ${UNITS[power]}`;
+}

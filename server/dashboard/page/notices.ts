@@ -1,5 +1,4 @@
 import { describeHold, holdsOf } from "../../../lib/proxies/hold.ts";
-import { isBeingProbed } from "../../../lib/proxies/pool.ts";
 import type { CheckView } from "../../../lib/proxies/view.ts";
 import { count } from "../../../lib/text.ts";
 import type { JobState } from "../job-states.ts";
@@ -32,12 +31,14 @@ export function refusalNotice({ configRefusal }: Page): Content {
 }
 
 /** What casts doubt on the verdicts. */
-export function verdictNotices({ scope, chosen, now, times, snapshot, census }: Page): Content {
-  const probed = new Set(scope.fleets.filter((fleet) => isBeingProbed(fleet, now)).map(({ name }) => name));
-  const isHeld = ({ heldFor }: CheckView): boolean => Boolean(heldFor);
-  const checks = scope.proxies
-    .filter((proxy) => (isHeld(proxy) || Object.values(proxy.checks).some(isHeld)) && probed.has(proxy.fleet))
-    .flatMap((proxy) => [proxy, ...Object.values(proxy.checks)]);
+export function verdictNotices({ scope, chosen, judge, times, snapshot, census }: Page): Content {
+  const checks: CheckView[] = [];
+  for (const proxy of scope.proxies) {
+    if (judge.isHeld(proxy)) checks.push(proxy);
+    for (const check of Object.values(proxy.checks)) {
+      if (judge.isHeld({ heldFor: check.heldFor, fleet: proxy.fleet })) checks.push(check);
+    }
+  }
   const holds = holdsOf(checks, ({ lastError }) => lastError).map(
     ({ target, words, verdicts }) => `${count(verdicts, "verdict")}: ${describeHold(target, words)}`,
   );

@@ -1,3 +1,4 @@
+import { bytesText } from "../../../lib/proxies/prices.ts";
 import type { Figures, UsageRow } from "../../../lib/state/usage.ts";
 import { barChart, type Series } from "./bars.ts";
 import { type Content, html, type Markup, number } from "./markup.ts";
@@ -6,7 +7,6 @@ import { utcDay } from "./times.ts";
 /** More colours could not be told apart. */
 const MAX_NAMED_SERIES = 4;
 const AXIS_LABELS = 5;
-const UNITS = ["B", "kB", "MB", "GB", "TB", "PB"];
 
 interface Traffic {
   /** Each has one row for each group that had traffic. */
@@ -28,12 +28,6 @@ interface Measure {
 export function sumOf(rows: readonly Figures[]): Figures {
   const sum = (figure: keyof Figures): number => rows.reduce((total, row) => total + row[figure], 0);
   return { requests: sum("requests"), failed: sum("failed"), bytes: sum("bytes"), cost: sum("cost") };
-}
-
-/** In decimal units, as vendors bill. */
-export function bytesText(bytes: number): string {
-  const power = Math.max(0, Math.min(UNITS.length - 1, Math.floor(Math.log10(bytes) / 3)));
-  return `${(bytes / 1000 ** power).toLocaleString("en-US", { maximumFractionDigits: 2 })} ${UNITS[power]}`;
 }
 
 /** It has no currency: that is whatever `pricePerGb` was written in. */

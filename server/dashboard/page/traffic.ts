@@ -1,6 +1,6 @@
 import { DAY } from "../../../lib/clock.ts";
 import { groupBy } from "../../../lib/group-by.ts";
-import { monthStart } from "../../../lib/proxies/prices.ts";
+import { bytesText, monthStart } from "../../../lib/proxies/prices.ts";
 import { dayOf } from "../../../lib/state/day-log.ts";
 import { type Figures, summed, type UsageRow } from "../../../lib/state/usage.ts";
 import { type Budget, runsOutAt } from "../budgets.ts";
@@ -23,7 +23,7 @@ import {
 import { rangeChips } from "./scope-bar.ts";
 import { type Column, noMatch, searchBar, searched, tableCard } from "./table.ts";
 import { utcDay } from "./times.ts";
-import { bytesText, costText, failedText, sumOf, trafficCharts } from "./traffic-charts.ts";
+import { costText, failedText, sumOf, trafficCharts } from "./traffic-charts.ts";
 
 const PARTS = ["fleet", "site", "client"] as const;
 type Part = (typeof PARTS)[number];

@@ -1,4 +1,3 @@
-import { describeHold } from "../../../lib/proxies/hold.ts";
 import type { FailureReason, SkipReason } from "../../../lib/proxies/result.ts";
 import type { FleetProxy, SiteCheckView } from "../../../lib/proxies/view.ts";
 import { count } from "../../../lib/text.ts";
@@ -42,7 +41,7 @@ export function checkVerdict(check: Omit<SiteCheckView, "sites">, isOld: boolean
     return say(badge("none", healthy ? "Was healthy" : "No verdict"), "held when probing stopped");
   if (heldFor && !isOld) {
     const was = healthy === null ? "No verdict" : healthy ? "Healthy" : (reason ?? "");
-    return say(badge(healthy === false ? "bad" : "warn", `${was}, held`), describeHold(heldFor, lastError ?? ""));
+    return say(badge(healthy === false ? "bad" : "warn", `${was}, held`), lastError);
   }
   if (healthy === null) return say(badge(reason ? "warn" : "none", reason ?? "Waiting"), lastError);
   if (!healthy && failures > 0) return say(badge("bad", reason ?? ""), lastError);

@@ -176,7 +176,7 @@ describeWith(["chromium"], "the page in Chromium", () => {
       ]);
       const why = "no proxy can fetch https://status.example (got status 503), so either it is down or the proxies are";
       expect(await text(page, "#notices")).toBe(`Verdicts are held. 2 verdicts: ${why}`);
-      expect(await text(page, "#proxies")).toContain(`No verdict, held ${why}`);
+      expect(await text(page, "#proxies")).toContain("No verdict, held got status 503");
       expect(await text(page, ".summary .reasons")).toContain("Held the target or the proxies are down 2");
       expect(await page.title()).toMatch(/^Held/);
       expect(await page.locator(".badge.good").count()).toBe(0);
