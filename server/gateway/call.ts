@@ -1,9 +1,9 @@
+import type { Request } from "../../lib/http-message.ts";
 import { type Fault, inconclusive, ProbeEnded } from "../../lib/prober/blame.ts";
 import type { Connection } from "../../lib/prober/connection.ts";
 import type { Destination } from "./destination.ts";
 import type { Link } from "./dialer.ts";
 import type { Member } from "./member.ts";
-import type { Request } from "./message.ts";
 import type { Options } from "./options.ts";
 
 export const CLIENT_LEFT = new ProbeEnded(inconclusive("the client left"));
