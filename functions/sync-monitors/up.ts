@@ -1,18 +1,21 @@
 import { type Condition, withCondition } from "../../lib/kube/conditions.ts";
 import type { Json, KubeObject } from "../../lib/kube/kube.ts";
-import type { Kuma } from "../../lib/kuma/kuma.ts";
+import type { Beat, Kuma } from "../../lib/kuma/kuma.ts";
 import type { SyncDecision } from "./plan.ts";
 import { type StatusContext, writeStatus } from "./status.ts";
 
 const up = (status: string, reason: string, message: string): Condition => ({ type: "Up", status, reason, message });
 
-/** No text of Kuma's is in them: it differs from beat to beat, and can quote a secret. */
-const OF_BEAT = {
-  up: up("True", "Up", "Kuma's last check passed."),
-  down: up("False", "Down", "Kuma's last check failed."),
-  pending: up("False", "Pending", "Kuma's last check did not pass, and it is trying again."),
-  maintenance: up("Unknown", "Maintenance", "The monitor is under maintenance."),
-};
+/** No text of Kuma's is in it: that differs from beat to beat, and can quote a secret. */
+function ofBeat({ status, cause }: Beat): Condition {
+  if (status === "up") return up("True", "Up", "Kuma's last check passed.");
+  if (status === "maintenance") return up("Unknown", "Maintenance", "The monitor is under maintenance.");
+  const why = cause ? `: ${cause}.` : ". Kuma's page for the monitor says why.";
+  return status === "down"
+    ? up("False", "Down", `Kuma's last check failed${why}`)
+    : up("False", "Pending", `Kuma's last check did not pass, and it is trying again${why}`);
+}
+
 export const NOT_SYNCED = up("Unknown", "NotSynced", "Kuma does not check this spec.");
 const PAUSED = up("Unknown", "Paused", "The monitor is paused.");
 const NOT_CHECKED = up("Unknown", "NotChecked", "Kuma has not checked this spec yet.");
@@ -27,7 +30,7 @@ export interface Shown extends Pick<SyncDecision, "paused" | "editedAt"> {
 export async function upOf(kuma: Kuma, { id, paused, editedAt = 0 }: Omit<Shown, "object" | "up">): Promise<Condition> {
   if (paused) return PAUSED;
   const beat = await kuma.lastBeat(id);
-  return beat && beat.time >= editedAt ? OF_BEAT[beat.status] : NOT_CHECKED;
+  return beat && beat.time >= editedAt ? ofBeat(beat) : NOT_CHECKED;
 }
 
 /** Whether its first check is under way. A push monitor's comes whenever its sender likes. */
@@ -54,7 +57,7 @@ export async function followBeats(
         ? withCondition(status, { ...next.up, observedGeneration }, context.clock.now())
         : undefined;
     // After a failed write, the next beat tries again.
-    if (next.up !== shown.up && !(await writeStatus(context, shown.object, change))) return;
+    if (next.up.message !== shown.up.message && !(await writeStatus(context, shown.object, change))) return;
     if (isDone?.(next)) followed.delete(id);
     else followed.set(id, next);
   }

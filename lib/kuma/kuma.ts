@@ -42,6 +42,8 @@ export interface Beat {
   /** When the check began, by Kuma's clock. */
   readonly time: number;
   readonly status: "down" | "up" | "pending" | "maintenance";
+  /** Why it failed, in our own words. Missing if Kuma's are not known. */
+  readonly cause?: string | undefined;
 }
 
 /**

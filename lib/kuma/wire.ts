@@ -72,11 +72,32 @@ export const publicPageSchema = z.object({
 
 const BEAT_STATUSES = ["down", "up", "pending", "maintenance"] as const;
 
-/** Its message is dropped, since it can quote a URL or a reply. The time is UTC, and does not say so. */
+/** The first that fits counts, so those that go on to quote a reply or a name come first. */
+const CHECK_FAILURES: [RegExp, string][] = [
+  [/^Request failed with status code (\d{3})$/, "the answer had the status $1"],
+  [/^JSON query does not pass/, "the JSON query gave another value"],
+  [/^(Child|Pending child) /, "a monitor in the group is not up"],
+  [/, but keyword /, "the keyword was missing, or was there and must not be"],
+  [/^No heartbeat in the time window/, "no push came in time"],
+  [/^Flip UP to DOWN/, "the target answered, and upsideDown is set"],
+  [/ENOTFOUND|EAI_AGAIN/, "the host's name was not found"],
+  [/ECONNREFUSED|E(HOST|NET)UNREACH|^Connection failed/, "Kuma could not connect"],
+  [/ECONNRESET|^socket hang up/, "the connection was closed"],
+  [/^timeout |ETIME(D)?OUT/, "no answer came in time"],
+  [/certificate/i, "the certificate was not accepted"],
+];
+
+function checkFailureOf(message: string): string | undefined {
+  const [pattern, words] = CHECK_FAILURES.find(([it]) => it.test(message)) ?? [];
+  return words?.replace("$1", pattern?.exec(message)?.[1] ?? "");
+}
+
+/** Kuma's own message is dropped, since it can quote a URL or a reply. The time is UTC, and does not say so. */
 export const beatSchema = z
-  .object({ status: z.int(), time: z.string() })
-  .transform(({ status, time }): Beat => ({
+  .object({ status: z.int(), time: z.string(), msg: z.string().catch("") })
+  .transform(({ status, time, msg }): Beat => ({
     status: BEAT_STATUSES[status] ?? "pending",
+    cause: checkFailureOf(msg),
     time: Date.parse(time.replace(" ", "T").replace(/Z?$/, "Z")),
   }))
   .refine(({ time }) => time > 0);

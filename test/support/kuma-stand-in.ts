@@ -124,8 +124,9 @@ export async function startStandIn({ version = "2.5.3", disableAuth = false, log
     const isServed = /^http:\/\/127\.0\.0\.1:\d{4,5}\//.test(row.url);
     async function check() {
       const time = new Date(Date.now() + 1).toISOString().replace("T", " ").replace("Z", "");
-      const passed = !isServed || (await fetch(row.url).catch(() => undefined))?.ok;
-      beats.set(id, { monitorID: id, status: passed ? 1 : 0, time });
+      const reply = isServed ? await fetch(row.url).catch(() => undefined) : { ok: true, status: 200 };
+      const failure = reply ? `Request failed with status code ${reply.status}` : "connect ECONNREFUSED";
+      beats.set(id, { monitorID: id, status: reply?.ok ? 1 : 0, time, msg: reply?.ok ? "200 - OK" : failure });
       user().emit("heartbeat", beats.get(id));
     }
     void check();

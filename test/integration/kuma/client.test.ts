@@ -7,7 +7,7 @@ import { Server } from "socket.io";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished } from "vitest";
 import { connectKuma } from "../../../lib/kuma/client.ts";
 import { kumaAddress, KumaRefusedError } from "../../../lib/kuma/kuma.ts";
-import { causeOf } from "../../../lib/kuma/wire.ts";
+import { beatSchema, causeOf } from "../../../lib/kuma/wire.ts";
 import { KUMAS, startKuma } from "../../support/kuma.ts";
 import { startRelay } from "../../support/kuma-relay.ts";
 import { ADMIN, startStandIn } from "../../support/kuma-stand-in.ts";
@@ -244,4 +244,19 @@ it("never repeats a value that Kuma quotes in an error", () => {
     }),
     { seed: 1 },
   );
+});
+
+it.each([
+  ["Request failed with status code 503", "the answer had the status 503"],
+  ["getaddrinfo ENOTFOUND hunter2.example", "the host's name was not found"],
+  ["connect ECONNREFUSED 10.0.0.1:443", "Kuma could not connect"],
+  ["timeout of 48000ms exceeded", "no answer came in time"],
+  ["certificate has expired", "the certificate was not accepted"],
+  ["200 - OK, but keyword is not in [hunter2 certificate]", "the keyword was missing, or was there and must not be"],
+  ["JSON query does not pass (comparing ENOTFOUND == hunter2)", "the JSON query gave another value"],
+  ["password authentication failed for hunter2", undefined],
+  [null, undefined],
+])("gives the cause of a failed check in words of its own: %s", (msg, cause) => {
+  const beat = beatSchema.parse({ status: 0, time: "2027-01-04 10:00:00.000", msg });
+  expect(beat).toEqual({ status: "down", time: Date.UTC(2027, 0, 4, 10), cause });
 });
