@@ -11,6 +11,7 @@ import { newTag, stepsForLiving, takeSteps } from "../../lib/kuma/orphan-tags.ts
 import { isOwnedBy, ownersOf } from "../../lib/kuma/ownership.ts";
 import type { Runtime } from "../../lib/runtime/job.ts";
 import type { Lease } from "../../lib/store/lease.ts";
+import { beginCreation } from "./creations.ts";
 import { archiveEdit, markUndone, readEdits } from "./edits.ts";
 import { failed, type KumaWrite, type SyncDecision, type SyncPlan } from "./plan.ts";
 import { asFault, ObjectFault, Postponed } from "./spec.ts";
@@ -34,13 +35,16 @@ export async function applyPlan(context: ApplyContext, { decision, writes }: Syn
   try {
     for (const write of writes) {
       switch (write.kind) {
-        case "create":
+        case "create": {
+          const creation = await beginCreation(context, owner);
           await lease.confirm();
           id = await kuma.add(write.fields);
           await kuma.tag(id, newTag(index.ownerTag, owner));
+          await creation.end();
           await takeSteps(kuma, id, write.steps);
           await placeOnPages(context, id, write.wanted, [...new Set(write.wanted.statusPages.map(({ slug }) => slug))]);
           break;
+        }
         case "adopt":
           await adopt(context, write.id, owner);
           break;
@@ -60,7 +64,7 @@ export async function applyPlan(context: ApplyContext, { decision, writes }: Syn
     }
     return { ...decision, id, reason, editedAt };
   } catch (error) {
-    return failed({ owner, id }, asFault(error));
+    return failed({ owner, id, isStray: decision.isStray }, asFault(error));
   }
 }
 

@@ -2,7 +2,7 @@ import { DAY } from "../../lib/clock.ts";
 import { type KubeObject, nameOf } from "../../lib/kube/kube.ts";
 import { isHandover, type Move } from "../../lib/kuma/assignment.ts";
 import type { Fields, Monitor } from "../../lib/kuma/kuma.ts";
-import { descriptionOf, markerOf, restorationOf } from "../../lib/kuma/marker.ts";
+import { descriptionOf, isChanged, markerOf, restorationOf } from "../../lib/kuma/marker.ts";
 import { type MonitorIndex, namesakes, ownMonitors } from "../../lib/kuma/monitor-index.ts";
 import { requiredFields } from "../../lib/kuma/monitor-types.ts";
 import { type OwnerWishes, RETAIN, type Step, stepsForLiving, wishesOf } from "../../lib/kuma/orphan-tags.ts";
@@ -26,6 +26,8 @@ export interface SyncDecision {
   readonly fault?: ObjectFault["reason"];
   readonly isStalled?: boolean;
   readonly paused?: boolean;
+  /** It is about a monitor that is left over, and not about an object. */
+  readonly isStray?: boolean;
   /** What the spec sets and Kuma had otherwise. */
   readonly differing?: readonly string[];
   /** Its group, once it is synced. */
@@ -250,27 +252,47 @@ function warningsOf(monitor: Monitor | undefined, wanted: WantedMonitor, { index
   ].filter((warning) => typeof warning === "string");
 }
 
-export function failed(subject: Pick<SyncDecision, "owner" | "id" | "paused">, fault: SpecFault): SyncDecision {
-  const { owner, id, paused } = subject;
+export function failed(
+  subject: Pick<SyncDecision, "owner" | "id" | "paused" | "isStray">,
+  fault: SpecFault,
+): SyncDecision {
+  const { owner, id, paused, isStray } = subject;
   const condition = fault instanceof ObjectFault && { fault: fault.reason, isStalled: fault.isStalled };
-  return { owner, id, action: "fail", reason: fault.message, paused, ...condition };
+  return { owner, id, action: "fail", reason: fault.message, paused, isStray, ...condition };
 }
 
-/** Marked monitors that do not get the tag, since it would lead to their deletion. */
-export function skipUntagged(
+/**
+ * For the marked monitors that no object adopts. They do not get the tag, since it would lead to their deletion, unless they
+ * never had it: `unfinished` are the creations that were cut short.
+ */
+export function planStrays(
   index: MonitorIndex,
   objects: readonly KubeObject[],
   namespaces: readonly string[] | undefined,
-): SyncDecision[] {
+  unfinished: readonly { owner: string }[],
+): SyncPlan[] {
   const living = new Map(objects.map((object) => [nameOf(object.metadata), object]));
   return [...index.byOwner].flatMap(([owner, { marked }]) => {
     const namespace = parseOwner(owner)?.namespace;
     if (!namespace || namespaces?.includes(namespace) === false) return [];
     const object = living.get(owner);
-    const reason = object
-      ? "it is a copy whose name or target a person changed. Remove the marker from its description in Kuma"
-      : "it has our marker, but no tag and no KumaMonitor. Delete it, or remove the marker, in Kuma";
-    const skipped = object ? ownMonitors(object, index).clones : marked;
-    return skipped.map(({ id }): SyncDecision => ({ owner, id, action: "skip", reason }));
+    const strays = object ? ownMonitors(object, index).clones : marked;
+    return strays.map((monitor): SyncPlan => {
+      const { id } = monitor;
+      const plan = (action: "adopt" | "skip", reason: string): SyncPlan => ({
+        decision: { owner, id, action, reason, isStray: true },
+        writes: action === "adopt" ? [{ kind: "adopt", id }] : [],
+        warnings: [],
+      });
+      if (object) {
+        return plan(
+          "skip",
+          "it is a copy whose name or target a person changed. Remove the marker from its description in Kuma",
+        );
+      }
+      return unfinished.some((it) => it.owner === owner) && !isChanged(monitor)
+        ? plan("adopt", "its KumaMonitor went before it got the owner tag. It is now an orphan")
+        : plan("skip", "it has our marker, but no tag and no KumaMonitor. Delete it, or remove the marker, in Kuma");
+    });
   });
 }

@@ -40,7 +40,7 @@ export function report(
   const changed = dryRun
     ? `${created} to create, ${updated} to update (dry run)`
     : `${created} created, ${updated} updated`;
-  const objects = count(decisions.length - total("skip"), "KumaMonitor");
+  const objects = count(decisions.filter(({ isStray }) => !isStray).length, "KumaMonitor");
   const monitors = decisions.map(({ owner, id, action, reason }) => ({ owner, id, action, reason }));
   return {
     result: { monitors, ...(discovered.length > 0 && { discovered }) },
@@ -64,7 +64,9 @@ export async function storeFindings(
 ): Promise<void> {
   const living = new Map(objects.map(({ metadata, spec }) => [nameOf(metadata), String(spec?.["name"])]));
   const names = new Map(index.all.map(({ id, name }) => [id, name]));
-  const settled = decisions.filter(({ action, fault }) => action !== "fail" || fault);
+  const settled = decisions.filter(({ action, fault, isStray }) =>
+    isStray ? action === "skip" : action !== "fail" || fault,
+  );
   const reached = new Set(settled.map(({ owner }) => owner));
   const findings: Findings = {
     cluster,

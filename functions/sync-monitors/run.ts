@@ -12,11 +12,12 @@ import { readClones } from "../../lib/state/monitors.ts";
 import { documentName } from "../../lib/state/sightings.ts";
 import { type Lease, withLease } from "../../lib/store/lease.ts";
 import { applyPlan } from "./apply.ts";
+import { endCreations, unfinishedCreations } from "./creations.ts";
 import { discoverMonitors } from "./discovery/run.ts";
 import { eventRecorder, type RecordEvent } from "./events.ts";
 import type { Open } from "./follow-up.ts";
 import { groupsOf, parentsFirst, withGroup } from "./groups.ts";
-import { failed, skipUntagged, type SyncDecision } from "./plan.ts";
+import { failed, planStrays, type SyncDecision, type SyncPlan } from "./plan.ts";
 import { newPlanner } from "./planner.ts";
 import { recordDecision, report, storeFindings, type Synced } from "./report.ts";
 import { isSpecFault, type Spec, type SpecFault } from "./spec.ts";
@@ -83,19 +84,24 @@ async function sync(given: SyncContext, takeOver?: boolean, lease?: Lease): Prom
     const index = await readIndex();
     const specs = await readSpecs(given, parentsFirst(staying));
     const context = { ...base, kuma, specs, objects: new Map(objects.map((it) => [nameOf(it.metadata), it])) };
+    const unfinished = await unfinishedCreations(given);
 
     const results: Results = new Map();
+    const strays: SyncDecision[] = [];
     try {
+      for (const plan of planStrays(index, staying, namespaces, unfinished)) {
+        const decision = await carryOut(context, index, plan);
+        recordDecision(decision, journal, !lease);
+        strays.push(decision);
+      }
       await syncEach(context, index, results);
       while (results.size < specs.size) await syncEach(context, await readIndex(), results);
+      if (lease) await endCreations(kuma, index, unfinished);
     } catch (error) {
       const left = `${specs.size - results.size} of ${specs.size} objects are left for the next run`;
       journal.faults.push({ scope: "job", message: `${messageOf(error)}. ${left}` });
     }
-    const decisions = [
-      ...[...results.values()].map(({ decision }) => decision),
-      ...skipUntagged(index, staying, namespaces),
-    ];
+    const decisions = [...[...results.values()].map(({ decision }) => decision), ...strays];
     const shown = [...results.values()].flatMap((result) => result.shown ?? []);
     const beats = new Map(shown.map(({ id, up }) => [id, up.reason]));
     if (lease) await storeFindings({ ...given, cluster }, index, staying, decisions, beats);
@@ -118,18 +124,13 @@ async function sync(given: SyncContext, takeOver?: boolean, lease?: Lease): Prom
  * It stops early when an object has had to give its monitor back, since that one must start over from a new list.
  */
 async function syncEach(context: RunContext, index: MonitorIndex, results: Results): Promise<void> {
-  const { kuma, kube, resource, objects, specs, lease, journal, clock, signal } = context;
+  const { kuma, objects, specs, lease, journal, clock } = context;
   const withSecrets = [...objects.values()].map((object) => {
     const spec = specs.get(object);
     return spec && !isSpecFault(spec) ? { ...object, spec: spec.fields } : object;
   });
   const isUnlisted = (owner: string): boolean => !objects.has(owner) && readableOwner(context, owner) !== undefined;
   const { moves } = assignMonitors(index, { objects: withSecrets, isGone: isUnlisted, now: clock.now() });
-  // For a write, only the API server's own word counts.
-  async function isGone(owner: string): Promise<boolean> {
-    const object = readableOwner(context, owner);
-    return object !== undefined && !(await kube.get(resource, object, signal));
-  }
   const planFor = newPlanner(kuma, index, clock.now());
 
   let groups = groupsOf(index);
@@ -138,7 +139,7 @@ async function syncEach(context: RunContext, index: MonitorIndex, results: Resul
     if (results.has(object)) continue;
     const move = moves.get(owner);
     const plan = await planFor({ object, spec, move }, groups);
-    const decision = lease ? await applyPlan({ ...context, lease, index, isGone }, plan) : plan.decision;
+    const decision = await carryOut(context, index, plan);
     journal.warnings.push(...plan.warnings);
     if (object.spec?.["type"] === "group" && !["fail", "keep"].includes(decision.action)) {
       // In a dry run a new group has no id, and its children need one.
@@ -158,6 +159,16 @@ async function syncEach(context: RunContext, index: MonitorIndex, results: Resul
     results.delete(loser);
     return;
   }
+}
+
+async function carryOut(context: RunContext, index: MonitorIndex, plan: SyncPlan): Promise<SyncDecision> {
+  const { kube, resource, lease, signal } = context;
+  // For a write, only the API server's own word counts.
+  async function isGone(owner: string): Promise<boolean> {
+    const object = readableOwner(context, owner);
+    return object !== undefined && !(await kube.get(resource, object, signal));
+  }
+  return lease ? applyPlan({ ...context, lease, index, isGone }, plan) : plan.decision;
 }
 
 /** Tells the journal and the cluster what became of one object. */

@@ -1,4 +1,4 @@
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished } from "vitest";
 import { shortHash } from "../../../lib/hash.ts";
 import { restoreMonitors } from "../../../functions/collect-monitors/restore.ts";
 import { NUMBER_FIELDS, SECRET_FIELDS, SWITCH_FIELDS, TEXT_FIELDS } from "../../../functions/sync-monitors/fields.ts";
@@ -6,6 +6,7 @@ import { MINUTE } from "../../../lib/clock.ts";
 import { KubeError } from "../../../lib/kube/kube.ts";
 import { READABLE_LABEL } from "../../../lib/kube/secrets.ts";
 import { describeMonitorJob, OWNER_TAG, WAIT_MILLIS } from "../../support/kuma-jobs.ts";
+import { startTarget } from "../../support/target.ts";
 
 describeMonitorJob("sync-monitors", (rig) => {
   const { synced, secret, created, editInKuma } = rig;
@@ -147,6 +148,49 @@ describeMonitorJob("sync-monitors", (rig) => {
     expect((await rig.sync()).actions).toEqual(["keep"]);
     expect(await rig.kuma.monitors()).toMatchObject([owned("web")]);
     expect(await synced("web")).toMatchObject({ status: "True" });
+  });
+
+  it.each([
+    ["a crash between add and tag", "addMonitorTag", ({ client }) => client.conn.close()],
+    ["an add whose answer was lost", "add", ({ forward, client }) => forward(() => client.conn.close())],
+  ])("leaves collect the monitor of an object that went after %s", async (_, event, hook) => {
+    await rig.apply("web");
+    rig.kuma.relay.intercept(event, hook);
+    await rig.sync();
+    rig.kuma.relay.reset();
+    await rig.remove("web");
+
+    expect((await rig.sync({ dryRun: true })).actions).toEqual(["adopt"]);
+    expect(rig.writes()).toEqual([]);
+    expect(await rig.sync()).toMatchObject({ actions: ["adopt"], summary: expect.stringMatching(/^0 KumaMonitors/) });
+    expect((await rig.collectAfterGrace()).actions).toEqual(["delete"]);
+  });
+
+  it.each([false, true])("never puts back a tag that was removed to keep an orphan (crashed: %s)", async (crashed) => {
+    await rig.apply("web");
+    if (crashed) {
+      rig.kuma.relay.intercept("addMonitorTag", ({ client }) => client.conn.close());
+      await rig.sync();
+      rig.kuma.relay.reset();
+    }
+    await rig.sync();
+    await rig.remove("web");
+    const [{ id, tags }] = await rig.kuma.monitors();
+    await rig.kuma.call("deleteMonitorTag", tags[0].tag_id, id, tags[0].value);
+
+    expect((await rig.sync()).actions).toEqual(["skip"]);
+    expect(await rig.kuma.monitors()).toMatchObject([{ tags: [] }]);
+  });
+
+  it("says in Up why a check failed", async () => {
+    const target = await startTarget({ respond: (_, response) => response.writeHead(503).end() });
+    onTestFinished(() => target.stop());
+    await created("web", { url: `http://127.0.0.1:${target.port}/` });
+    expect((await rig.read("web")).status.conditions.at(-1)).toMatchObject({
+      type: "Up",
+      status: "False",
+      message: "Kuma's last check failed: the answer had the status 503.",
+    });
   });
 
   it("adds nothing once another run has taken its lease", async () => {

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { describe, expect, it } from "vitest";
 import { checkParent, groupsOf, parentsFirst } from "../../../functions/sync-monitors/groups.ts";
 import { indexMonitors } from "../../../lib/kuma/monitor-index.ts";
-import { planSync, skipUntagged } from "../../../functions/sync-monitors/plan.ts";
+import { planStrays, planSync } from "../../../functions/sync-monitors/plan.ts";
 import { ObjectFault } from "../../../functions/sync-monitors/spec.ts";
 import { newMonitor } from "../../../functions/sync-monitors/wanted-monitor.ts";
 import { formDefaults } from "../../../lib/kuma/monitor-types.ts";
@@ -80,7 +80,10 @@ describe("a monitor with the marker and no tag", () => {
   it("is reported as skipped if it has no object, in the run's namespaces only", () => {
     const monitors = ["my/web", "my/gone", "their/gone"].map((owner, at) => untagged(at + 1, { owner }));
     const index = indexMonitors([...monitors, monitor(4, { owner: "my/orphan" })], "t");
-    const skipped = (namespaces) => skipUntagged(index, [objectOf(SPEC)], namespaces).map(({ id }) => id);
+    const skipped = (namespaces) =>
+      planStrays(index, [objectOf(SPEC)], namespaces, []).flatMap(({ decision }) =>
+        decision.action === "skip" ? decision.id : [],
+      );
     expect(skipped(undefined)).toEqual([2, 3]);
     expect(skipped(["my"])).toEqual([2]);
   });
