@@ -1,16 +1,18 @@
 import type { Environment } from "../../lib/runtime/job.ts";
-import { kumaKey } from "../../lib/kuma/config.ts";
+import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
 import { configuredKuma, monitorSettings } from "../../lib/kuma/connect.ts";
-import { kumaAddress, LoginRefusedError, UnsupportedKumaError } from "../../lib/kuma/kuma.ts";
-import { ownersOf } from "../../lib/kuma/ownership.ts";
+import { type Kuma, kumaAddress, LoginRefusedError, UnsupportedKumaError, withKuma } from "../../lib/kuma/kuma.ts";
+import { hasTag } from "../../lib/kuma/orphan-tags.ts";
 import { readMonitors } from "../../lib/state/monitors.ts";
 import { count } from "../../lib/text.ts";
 import { type DoctorCheck, check, type Finding, ok } from "../../lib/runtime/doctor.ts";
 
 export async function checkKuma(environment: Environment): Promise<DoctorCheck[]> {
   const look = async (): Promise<Finding> => {
-    const configured = await configuredKuma(environment);
-    return check("kuma", () => logIn(configured, environment.signal), fixFor);
+    const { settings, connectKuma } = await configuredKuma(environment);
+    const logIn = (): Promise<Finding> =>
+      withKuma({ ...environment, connectKuma }, (kuma) => describeKuma(kuma, settings));
+    return check("kuma", logIn, fixFor);
   };
   return [
     await check("kuma", look, "Supply the secret or file that monitors names."),
@@ -29,20 +31,11 @@ async function checkSkipped({ store, clock, config }: Environment): Promise<Doct
   return [{ name: "skipped monitors", outcome: "warning", message, fix }];
 }
 
-/** The login refuses a version that is not supported. */
-async function logIn(
-  { settings, connectKuma }: Awaited<ReturnType<typeof configuredKuma>>,
-  signal: AbortSignal,
-): Promise<Finding> {
-  const kuma = await connectKuma(signal);
-  try {
-    const monitors = await kuma.list();
-    const ours = monitors.filter((monitor) => ownersOf(monitor, settings.ownerTag).length > 0).length;
-    const share = `${ours} of ${count(monitors.length, "monitor")} tagged ${settings.ownerTag}`;
-    return ok(`logged in to Kuma ${kuma.version} at ${kumaAddress(settings.url)}; ${share}`);
-  } finally {
-    kuma.close();
-  }
+async function describeKuma(kuma: Kuma, { url, ownerTag }: MonitorsConfig): Promise<Finding> {
+  const monitors = await kuma.list();
+  const ours = monitors.filter((monitor) => hasTag(monitor, ownerTag)).length;
+  const share = `${ours} of ${count(monitors.length, "monitor")} tagged ${ownerTag}`;
+  return ok(`logged in to Kuma ${kuma.version} at ${kumaAddress(url)}; ${share}`);
 }
 
 function fixFor(error: unknown): string {

@@ -1,7 +1,7 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
 import type { MonitorsConfig } from "../../lib/kuma/config.ts";
-import { type ConnectKuma, type Kuma, kumaAddress, type Monitor } from "../../lib/kuma/kuma.ts";
+import { type ConnectKuma, type Kuma, kumaAddress, type Monitor, withKuma } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { descriptionOf, lastRestored, restorationOf, restoredLine, withoutMarker } from "../../lib/kuma/marker.ts";
 import { hasTag, PAUSED_ORPHAN } from "../../lib/kuma/orphan-tags.ts";
@@ -69,14 +69,9 @@ export async function restoreMonitors(
   for (const id of new Set(ids)) wanted.push(await find(context, id, owner));
 
   const key = { partition: "collect-monitors#lease", name: `restore ${kumaAddress(context.settings.url)}` };
-  const monitors = await withLease(context, key, async (lease) => {
-    const kuma = await context.connectKuma(lease.signal);
-    try {
-      return await recreateAll({ ...context, kuma, lease }, wanted);
-    } finally {
-      kuma.close();
-    }
-  });
+  const monitors = await withLease(context, key, (lease) =>
+    withKuma({ ...context, signal: lease.signal }, (kuma) => recreateAll({ ...context, kuma, lease }, wanted)),
+  );
   const back = monitors.map(({ id, newId }) => `Monitor ${id} is back as monitor ${newId}.`);
   const advice =
     "A restored monitor has no owner, so it is never collected. Sync adopts it if its KumaMonitor returns.";

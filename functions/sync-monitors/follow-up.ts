@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { SECOND } from "../../lib/clock.ts";
 import type { KubeObject, Resource } from "../../lib/kube/kube.ts";
-import type { ConnectKuma } from "../../lib/kuma/kuma.ts";
+import { type ConnectKuma, withKuma } from "../../lib/kuma/kuma.ts";
 import { Postponed, type Spec, type SpecFault } from "./spec.ts";
 import type { StatusContext } from "./status.ts";
 import { readSpecs, type SurveyContext } from "./survey.ts";
@@ -28,8 +28,7 @@ export async function followUp(context: FollowContext, open: Open, requestRun: (
 
 async function keepUp(context: FollowContext, { resource, shown }: Open): Promise<void> {
   if (shown.every(({ paused }) => paused)) return;
-  const kuma = await context.connectKuma(context.signal);
-  await followBeats({ ...context, resource }, kuma, shown, context).finally(() => kuma.close());
+  await withKuma(context, (kuma) => followBeats({ ...context, resource }, kuma, shown, context));
 }
 
 async function awaitSecrets(context: FollowContext, { waiting }: Open, requestRun: () => void): Promise<void> {

@@ -1,7 +1,7 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
 import type { MonitorsConfig } from "../../lib/kuma/config.ts";
-import { type ConnectKuma, type Kuma, kumaAddress, type Monitor } from "../../lib/kuma/kuma.ts";
+import { type ConnectKuma, type Kuma, kumaAddress, type Monitor, withKuma } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { descriptionOf, formerOwners, markerOf } from "../../lib/kuma/marker.ts";
 import { formDefaults } from "../../lib/kuma/monitor-types.ts";
@@ -68,10 +68,9 @@ export async function restoreEdited(
   }
   if (wanted.size === 0) return { monitors: [], others: [...ids] };
 
-  return withSyncLease(context, async (lease) => {
-    const kuma = await context.connectKuma(lease.signal);
-    try {
-      const [monitors, others]: [Restored[], number[]] = [[], []];
+  const [monitors, others]: [Restored[], number[]] = [[], []];
+  await withSyncLease(context, (lease) =>
+    withKuma({ ...context, signal: lease.signal }, async (kuma) => {
       for (const id of new Set(ids)) {
         const edits = wanted.get(id) ?? [];
         try {
@@ -82,11 +81,9 @@ export async function restoreEdited(
           context.journal.faults.push({ scope: "object", message: `monitor ${id}: ${messageOf(error)}` });
         }
       }
-      return { monitors, others };
-    } finally {
-      kuma.close();
-    }
-  });
+    }),
+  );
+  return { monitors, others };
 }
 
 /** It fills only empty fields, so it destroys nothing. Gives nothing if the id is no longer that of the edited monitor. */

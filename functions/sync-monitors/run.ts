@@ -3,7 +3,7 @@ import { messageOf } from "../../lib/errors.ts";
 import { type Kube, type KubeObject, nameOf, type Resource } from "../../lib/kube/kube.ts";
 import { assignMonitors } from "../../lib/kuma/assignment.ts";
 import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
-import type { ConnectKuma, Kuma } from "../../lib/kuma/kuma.ts";
+import { type ConnectKuma, type Kuma, withKuma } from "../../lib/kuma/kuma.ts";
 import { indexMonitors, type MonitorIndex } from "../../lib/kuma/monitor-index.ts";
 import { discoverOwnerResource, parseOwner } from "../../lib/kuma/ownership.ts";
 import type { Outcome, Runtime } from "../../lib/runtime/job.ts";
@@ -77,8 +77,7 @@ async function sync(given: SyncContext, takeOver?: boolean, lease?: Lease): Prom
   const { objects, discovered } = await discoverMonitors(base, await listAll(given, resource));
   const staying = objects.filter(isStaying);
 
-  const kuma = await given.connectKuma(signal);
-  try {
+  return withKuma(given, async (kuma) => {
     const wasClone = await readClones(store, kumaKey(settings));
     const readIndex = async (): Promise<MonitorIndex> => indexMonitors(await kuma.list(), settings.ownerTag, wasClone);
     const index = await readIndex();
@@ -114,9 +113,7 @@ async function sync(given: SyncContext, takeOver?: boolean, lease?: Lease): Prom
     }
     const waiting = [...specs].filter(([object]) => results.get(object)?.decision.fault === "SecretUnavailable");
     return { ...report(decisions, discovered, journal, !lease), open: { resource, shown, waiting: new Map(waiting) } };
-  } finally {
-    kuma.close();
-  }
+  });
 }
 
 /**

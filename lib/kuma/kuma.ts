@@ -88,6 +88,14 @@ export interface Kuma {
 /** Logs in. The session ends when `signal` aborts. */
 export type ConnectKuma = (signal: AbortSignal) => Promise<Kuma>;
 
+export async function withKuma<T>(
+  { connectKuma, signal }: { readonly connectKuma: ConnectKuma; readonly signal: AbortSignal },
+  work: (kuma: Kuma) => Promise<T>,
+): Promise<T> {
+  const kuma = await connectKuma(signal);
+  return work(kuma).finally(() => kuma.close());
+}
+
 /** Kuma answered, and said no. */
 export class KumaRefusedError extends Error {
   override readonly name = "KumaRefusedError";

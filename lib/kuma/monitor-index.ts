@@ -1,3 +1,4 @@
+import { groupBy } from "../group-by.ts";
 import { type KubeObject, nameOf } from "../kube/kube.ts";
 import type { Fields, Monitor } from "./kuma.ts";
 import { isChanged, lastRestored, markerOf, restorationOf } from "./marker.ts";
@@ -30,17 +31,12 @@ export function indexMonitors(
   wasClone: MonitorIndex["wasClone"] = () => false,
 ): MonitorIndex {
   const byOwner = new Map<string, OwnerMonitors>();
-  const byName = new Map<string, Monitor[]>();
   function monitorsOf(owner: string): OwnerMonitors {
     const monitors = byOwner.get(owner) ?? { tagged: [], marked: [], restored: [] };
     byOwner.set(owner, monitors);
     return monitors;
   }
   for (const monitor of all) {
-    const name = monitor.name.trim();
-    const named = byName.get(name) ?? [];
-    named.push(monitor);
-    byName.set(name, named);
     const owners = ownersOf(monitor, ownerTag);
     for (const owner of owners) {
       if (!(wasClone(monitor.id, owner) && isChanged(monitor))) monitorsOf(owner).tagged.push(monitor);
@@ -53,7 +49,7 @@ export function indexMonitors(
       monitorsOf(restoration.owner).restored.push(monitor);
     }
   }
-  return { ownerTag, all, byOwner, byName, wasClone };
+  return { ownerTag, all, byOwner, byName: groupBy(all, ({ name }) => name.trim()), wasClone };
 }
 
 /**

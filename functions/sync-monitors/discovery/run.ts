@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { messageOf } from "../../../lib/errors.ts";
+import { groupBy } from "../../../lib/group-by.ts";
 import { discover, listObjects } from "../../../lib/kube/cluster.ts";
 import { hasCode, type Kube, KubeError, type KubeObject, nameOf, type Resource } from "../../../lib/kube/kube.ts";
 import { type MonitorsConfig, ROUTE_KINDS, type RouteKind } from "../../../lib/kuma/config.ts";
@@ -48,11 +49,7 @@ export async function discoverMonitors(
 ): Promise<{ objects: KubeObject[]; discovered: Discovered[] }> {
   const { kube, settings, namespaces, journal, signal, lease } = context;
   const objects = new Map(listed.map((object) => [nameOf(object.metadata), object]));
-  const made = new Map<string | undefined, KubeObject[]>();
-  for (const object of listed) {
-    const route = routeOf(object);
-    if (route) made.set(route, [...(made.get(route) ?? []), object]);
-  }
+  const made = groupBy(listed, routeOf);
   const gatewayOf = oncePerKey((key) => {
     const [namespace, name = ""] = key.split("/");
     return kube.get(GATEWAYS, { namespace, name }, signal);

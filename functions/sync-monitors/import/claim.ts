@@ -1,5 +1,5 @@
 import { type KubeObject, nameOf } from "../../../lib/kube/kube.ts";
-import type { Kuma, Monitor } from "../../../lib/kuma/kuma.ts";
+import { type Kuma, type Monitor, withKuma } from "../../../lib/kuma/kuma.ts";
 import { indexMonitors, type MonitorIndex, ownMonitors } from "../../../lib/kuma/monitor-index.ts";
 import { hasTypeAndName } from "../../../lib/kuma/monitor-types.ts";
 import { newTag } from "../../../lib/kuma/orphan-tags.ts";
@@ -39,8 +39,7 @@ async function claim(context: SyncContext, ids: readonly number[], lease?: Lease
   const resource = await discoverOwnerResource(kube, settings.resource, signal);
   await ownCluster(context, { resource, lease });
   const objects = await listAll(context, resource);
-  const kuma = await context.connectKuma(signal);
-  try {
+  return withKuma(context, async (kuma) => {
     const index = indexMonitors(await kuma.list(), settings.ownerTag);
     const monitors = chosen(index.all, ids).filter((monitor) => isHandMade(monitor, index.ownerTag));
     const claimants = claimantsOf(objects.filter(isStaying), index);
@@ -53,9 +52,7 @@ async function claim(context: SyncContext, ids: readonly number[], lease?: Lease
       claims.push(lease ? await carryOut(kuma, lease, index.ownerTag, monitor, decision) : decision);
     }
     return claims;
-  } finally {
-    kuma.close();
-  }
+  });
 }
 
 /** An object that was printed from a monitor comes before those that only look like it. */

@@ -13,7 +13,7 @@ import type { Pages } from "../status-pages.ts";
 import { settingsOf } from "./settings.ts";
 
 /** What names are looked up in. */
-interface Catalogue {
+export interface Catalogue {
   readonly version: string;
   readonly groups: readonly Group[];
   readonly notifications: readonly Linkable[];

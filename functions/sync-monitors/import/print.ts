@@ -2,16 +2,16 @@ import { UsageError } from "../../../lib/errors.ts";
 import { isJson, type Json } from "../../../lib/kube/kube.ts";
 import { READABLE_LABEL } from "../../../lib/kube/secrets.ts";
 import type { MonitorsConfig } from "../../../lib/kuma/config.ts";
-import type { ConnectKuma, Monitor, Section } from "../../../lib/kuma/kuma.ts";
+import { type ConnectKuma, type Kuma, type Monitor, type Section, withKuma } from "../../../lib/kuma/kuma.ts";
 import { markerOf } from "../../../lib/kuma/marker.ts";
-import { indexMonitors } from "../../../lib/kuma/monitor-index.ts";
+import { indexMonitors, type MonitorIndex } from "../../../lib/kuma/monitor-index.ts";
 import { namespaceOf, ownersOf } from "../../../lib/kuma/ownership.ts";
 import type { Outcome, Runtime } from "../../../lib/runtime/job.ts";
 import { count } from "../../../lib/text.ts";
 import { groupsOf } from "../groups.ts";
 import { isHandMade } from "../hand-made.ts";
 import { ObjectFault } from "../spec.ts";
-import { manifestOf, objectNameOf } from "./manifests.ts";
+import { type Catalogue, manifestOf, objectNameOf } from "./manifests.ts";
 
 type PrintContext = Pick<Runtime, "journal" | "signal"> & { connectKuma: ConnectKuma; settings: MonitorsConfig };
 
@@ -24,51 +24,44 @@ export function chosen(all: readonly Monitor[], ids: readonly number[]): readonl
 
 /** Manifests for the monitors that have no owner. It changes nothing, and needs no cluster. */
 export async function printMonitors(
-  { connectKuma, settings, journal, signal }: PrintContext,
+  context: PrintContext,
   { ids, namespace }: { ids: readonly number[]; namespace: string },
 ): Promise<Outcome<{ manifests: Json[] }>> {
-  const { ownerTag, resource, defaults } = settings;
-  const kuma = await connectKuma(signal);
-  try {
-    const index = indexMonitors(await kuma.list(), ownerTag);
-    const monitors = chosen(index.all, ids);
-    const pages = new Map<string, Section[]>();
-    for (const slug of await kuma.pages()) pages.set(slug, await kuma.sections(slug));
-    const [notifications, tagNames] = [await kuma.linkables("notification"), await kuma.tagNames()];
-    const catalogue = { version: kuma.version, groups: groupsOf(index), notifications, tagNames, pages };
+  const { ownerTag, resource, defaults } = context.settings;
+  const { index, ...catalogue } = await withKuma(context, (kuma) => readCatalogue(kuma, ownerTag));
+  const printed = new Set(chosen(index.all, ids));
+  const leaveOut = ({ id, name }: Monitor, cause: string): void =>
+    void context.journal.faults.push({ scope: "object", message: `monitor ${id} (${name}) is left out: ${cause}` });
 
-    const owners = [...index.byOwner].filter(
-      ([owner, { tagged }]) => namespaceOf(owner) === namespace && tagged.length > 0,
-    );
-    const taken = new Set(owners.map(([owner]) => owner.slice(namespace.length + 1)));
-    const manifests: ReturnType<typeof manifestOf>[] = [];
-    const printed = new Set(monitors);
-    // Every monitor takes its name in turn, so that printing a few gives the names that printing all would.
-    for (const monitor of index.all) {
-      const name = isHandMade(monitor, ownerTag) ? objectNameOf(monitor, taken) : undefined;
-      if (name) taken.add(name);
-      if (!printed.has(monitor)) continue;
-      const leaveOut = (cause: string): number =>
-        journal.faults.push({
-          scope: "object",
-          message: `monitor ${monitor.id} (${monitor.name}) is left out: ${cause}`,
-        });
-      try {
-        if (name) manifests.push(manifestOf(monitor, catalogue, { resource, namespace, name, defaults }));
-        else if (ids.length > 0)
-          leaveOut(`it belongs to ${ownersOf(monitor, ownerTag)[0] ?? markerOf(monitor)?.owner}`);
-      } catch (error) {
-        if (!(error instanceof ObjectFault)) throw error;
-        leaveOut(error.message);
-      }
+  const owners = [...index.byOwner].filter(
+    ([owner, { tagged }]) => namespaceOf(owner) === namespace && tagged.length > 0,
+  );
+  const taken = new Set(owners.map(([owner]) => owner.slice(namespace.length + 1)));
+  const manifests: ReturnType<typeof manifestOf>[] = [];
+  // Every monitor takes its name in turn, so that printing a few gives the names that printing all would.
+  for (const monitor of index.all) {
+    const name = isHandMade(monitor, ownerTag) ? objectNameOf(monitor, taken) : undefined;
+    if (name) taken.add(name);
+    if (!printed.has(monitor)) continue;
+    try {
+      if (name) manifests.push(manifestOf(monitor, catalogue, { resource, namespace, name, defaults }));
+      else if (ids.length > 0)
+        leaveOut(monitor, `it belongs to ${ownersOf(monitor, ownerTag)[0] ?? markerOf(monitor)?.owner}`);
+    } catch (error) {
+      if (!(error instanceof ObjectFault)) throw error;
+      leaveOut(monitor, error.message);
     }
-    const secrets = manifests.filter(({ spec }) => isJson(spec["secretFields"])).length;
-    const advice = `. Make the ${count(secrets, "Secret")} under secretFields, with the label ${READABLE_LABEL}=true. Until then the values stay in Kuma`;
-    return {
-      result: { manifests },
-      summary: `${count(manifests.length, "monitor")} printed${secrets > 0 ? advice : ""}`,
-    };
-  } finally {
-    kuma.close();
   }
+  const secrets = manifests.filter(({ spec }) => isJson(spec["secretFields"])).length;
+  const advice = `. Make the ${count(secrets, "Secret")} under secretFields, with the label ${READABLE_LABEL}=true. Until then the values stay in Kuma`;
+  const summary = `${count(manifests.length, "monitor")} printed${secrets > 0 ? advice : ""}`;
+  return { result: { manifests }, summary };
+}
+
+async function readCatalogue(kuma: Kuma, ownerTag: string): Promise<Catalogue & { index: MonitorIndex }> {
+  const index = indexMonitors(await kuma.list(), ownerTag);
+  const pages = new Map<string, Section[]>();
+  for (const slug of await kuma.pages()) pages.set(slug, await kuma.sections(slug));
+  const [notifications, tagNames] = [await kuma.linkables("notification"), await kuma.tagNames()];
+  return { index, version: kuma.version, groups: groupsOf(index), notifications, tagNames, pages };
 }
