@@ -1,7 +1,7 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
 import type { MonitorsConfig } from "../../lib/kuma/config.ts";
-import { type ConnectKuma, type Kuma, kumaAddress, type Monitor, withKuma } from "../../lib/kuma/kuma.ts";
+import { type ConnectKuma, type Fields, type Kuma, kumaAddress, withKuma } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { descriptionOf, formerOwners, markerOf } from "../../lib/kuma/marker.ts";
 import { formDefaults } from "../../lib/kuma/monitor-types.ts";
@@ -111,7 +111,7 @@ async function refill(kuma: Kuma, lease: Lease, id: number, all: readonly Edit[]
       edit.onlyInKuma.filter((field) => isSecret(field, edit.fields[field])).map((field) => [field, edit] as const),
     ),
   );
-  const values: Monitor["fields"] = {};
+  const values: Fields = {};
   const lost: string[] = [];
   for (const [field, edit] of cleared) {
     const obstacle = obstacleTo(field, edit);

@@ -86,6 +86,9 @@ export const specSchema = z.strictObject({
   secretFields: z.strictObject(each(FROM_SECRET_FIELDS, secretKeyRef)).optional(),
 });
 
+/** So that each issue's path starts with `spec`. */
+const underSpec = z.object({ spec: specSchema });
+
 export interface Placement {
   readonly slug: string;
   readonly section: string;
@@ -116,7 +119,7 @@ function withDefaults(spec: Json, defaults: MonitorsConfig["defaults"]): Json {
 }
 
 export function parseSpec(given: Json | undefined, defaults: MonitorsConfig["defaults"] = {}): Spec {
-  const parsed = z.object({ spec: specSchema }).safeParse({ spec: given && withDefaults(given, defaults) });
+  const parsed = underSpec.safeParse({ spec: given && withDefaults(given, defaults) });
   if (!parsed.success) throw new ObjectFault("InvalidSpec", describeIssues(parsed.error).slice(0, 10).join("; "));
   const spec: Json = parsed.data.spec;
   const { secretFields = {}, group, notifications, tags = {}, statusPages = [], ...fields } = parsed.data.spec;

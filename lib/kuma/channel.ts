@@ -150,8 +150,11 @@ export class Channel {
 
   within<T>(what: string, awaited: Promise<T>): Promise<T> {
     const millis = this.#timeoutMillis;
-    const reason = new Silence(`Kuma at ${this.address} did not ${what} within ${prettyMs(millis)}`);
-    return withDeadline({ millis, reason }, (limit) => untilAborted(Promise.race([awaited, this.#ended]), limit));
+    return withDeadline({ millis }, (limit) =>
+      untilAborted(Promise.race([awaited, this.#ended]), limit).catch((error: unknown) => {
+        throw limit.aborted ? new Silence(`Kuma at ${this.address} did not ${what} within ${prettyMs(millis)}`) : error;
+      }),
+    );
   }
 
   close(): void {

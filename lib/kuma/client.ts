@@ -71,9 +71,12 @@ export async function connectKuma(options: LoginOptions, signal: AbortSignal): P
   const tags = async (): Promise<z.infer<typeof tagsSchema>> =>
     parse(tagsSchema, (await request("getTags"))["tags"], "list of tags");
 
+  const tagIds = new Map<string, number>();
   async function tagId({ name, color }: Tag): Promise<number> {
-    const existing = (await tags()).find((tag) => tag.name === name);
-    return (existing ?? parse(idSchema, (await request("addTag", { name, color }))["tag"], "tag")).id;
+    const known = tagIds.get(name) ?? (await tags()).find((tag) => tag.name === name)?.id;
+    const id = known ?? parse(idSchema, (await request("addTag", { name, color }))["tag"], "tag").id;
+    tagIds.set(name, id);
+    return id;
   }
 
   return {

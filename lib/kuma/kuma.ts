@@ -10,13 +10,13 @@ export interface Tag {
 }
 
 export interface Monitor {
-  id: number;
-  name: string;
-  tags: Tag[];
+  readonly id: number;
+  readonly name: string;
+  readonly tags: Tag[];
   /** Without what Kuma computes, so `add` takes them as they are. */
-  fields: Fields;
+  readonly fields: Readonly<Fields>;
   /** Its group is paused, so `fields.active` is false whatever its own switch says. */
-  pausedByGroup: boolean;
+  readonly pausedByGroup: boolean;
 }
 
 /** What a monitor can refer to by id, apart from its group. */

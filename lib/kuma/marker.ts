@@ -66,8 +66,16 @@ export function withoutMarker(description: string): string {
     .trim();
 }
 
+/** A run asks for each monitor's marker a dozen times. */
+const markers = new WeakMap<Monitor, Marker | undefined>();
+
 /** The marker of any cluster. */
 export function markerOf(monitor: Monitor): Marker | undefined {
+  if (!markers.has(monitor)) markers.set(monitor, parseMarker(monitor));
+  return markers.get(monitor);
+}
+
+function parseMarker(monitor: Monitor): Marker | undefined {
   const lines = descriptionOf(monitor).trimEnd().split("\n");
   const [, ownerTag, owner, name] = OWNER_LINE.exec(lines.at(-1) ?? "") ?? [];
   if (!ownerTag || !owner) return undefined;

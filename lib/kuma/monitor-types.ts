@@ -107,8 +107,11 @@ const FORM_DEFAULTS: Record<string, Fields> = {
   "2.5": { screenshot_delay: 0 },
 };
 
+/** `since` is a major and a minor number. */
 export function isAtLeast(version: string, since: string): boolean {
-  return version.localeCompare(since, "en", { numeric: true }) >= 0;
+  const [major = 0, minor = 0] = version.split(".", 2).map(Number);
+  const [sinceMajor = 0, sinceMinor = 0] = since.split(".").map(Number);
+  return major === sinceMajor ? minor >= sinceMinor : major > sinceMajor;
 }
 
 /** The values that Kuma's form would give a monitor with these fields. Any other field starts empty or off. */
@@ -117,7 +120,7 @@ export function formDefaults(fields: Fields, version: string): Fields {
   const interval = Number(fields["interval"] ?? ofType?.["interval"] ?? 60);
   const timeout = Math.min(MAX_DEFAULT_TIMEOUT_SECONDS, Math.ceil(interval * 0.8));
   const ofVersion = Object.entries(FORM_DEFAULTS).filter(([since]) => isAtLeast(version, since));
-  const common = Object.fromEntries(ofVersion.flatMap(([, defaults]) => Object.entries(defaults)));
+  const common = ofVersion.reduce<Fields>((all, [, defaults]) => Object.assign(all, defaults), {});
   const viaGlobalping = fields["type"] === "globalping" && GLOBALPING.get(fields["subtype"] ?? "ping");
   return { ...common, interval, retryInterval: interval, timeout, ...ofType, ...viaGlobalping };
 }
