@@ -1,17 +1,18 @@
 import { messageOf } from "../../lib/errors.ts";
 import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { type Deletion, readCollected } from "../../lib/state/monitors.ts";
 import type { TrackedOrphan } from "../../lib/state/sightings.ts";
 import { type Archived, readArchive } from "./archive.ts";
 import { recordDeletion } from "./report.ts";
-import type { Listed, SurveyContext } from "./survey.ts";
+import type { Listed } from "./survey.ts";
 
 /**
  * Tells of the deletions that an earlier run made and did not record: it was killed, or got no answer from Kuma.
  * `sightings` is what that run stored before it deleted anything.
  */
 export async function recordMissedDeletions(
-  { store, journal, settings }: Pick<SurveyContext, "store" | "journal" | "settings">,
+  { store, journal, settings }: MonitorsContext,
   sightings: { readonly writtenAt: number; readonly histories: readonly TrackedOrphan[] },
   { monitors }: Listed,
 ): Promise<Deletion[]> {

@@ -1,16 +1,14 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { restorationOf } from "../../lib/kuma/marker.ts";
-import type { Runtime } from "../../lib/runtime/job.ts";
 import { markRestored, readCollected } from "../../lib/state/monitors.ts";
 import { type Archived, KEPT_MILLIS, markArchived, readArchive } from "./archive.ts";
 import type { Listed } from "./survey.ts";
 
-type Context = Pick<Runtime, "store" | "clock" | "journal"> & { readonly settings: MonitorsConfig };
-
 /** Both in the archive and in collect's state, since the dashboard may not read the archive. Safe to repeat. */
-export async function recordRestore(context: Context, archived: Archived, newId: number): Promise<void> {
+export async function recordRestore(context: MonitorsContext, archived: Archived, newId: number): Promise<void> {
   const { store, clock, journal, settings } = context;
   const { kuma } = kumaKey(settings);
   const restored = archived.restored?.newId === newId ? archived.restored : { at: clock.now(), newId };
@@ -23,7 +21,7 @@ export async function recordRestore(context: Context, archived: Archived, newId:
 }
 
 /** Kuma shows the restores that the store lacks: one that was cut short, or made by an earlier release. */
-export async function recordMissedRestores(context: Context, { monitors }: Listed): Promise<void> {
+export async function recordMissedRestores(context: MonitorsContext, { monitors }: Listed): Promise<void> {
   const { store, clock, journal, settings } = context;
   const key = kumaKey(settings);
   // A person's clone of a restored monitor has the same line, and a higher id.

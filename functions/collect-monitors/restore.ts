@@ -1,18 +1,16 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
-import type { MonitorsConfig } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { type ConnectKuma, type Kuma, kumaAddress, type Monitor, withKuma } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { descriptionOf, lastRestored, restorationOf, restoredLine, withoutMarker } from "../../lib/kuma/marker.ts";
 import { hasTag, PAUSED_ORPHAN } from "../../lib/kuma/orphan-tags.ts";
 import { ownersOf } from "../../lib/kuma/ownership.ts";
-import type { Outcome, Runtime } from "../../lib/runtime/job.ts";
+import type { Outcome } from "../../lib/runtime/job.ts";
 import { type Lease, withLease } from "../../lib/store/lease.ts";
 import { count } from "../../lib/text.ts";
 import { type Archived, expiryOf, readArchive } from "./archive.ts";
 import { recordRestore } from "./restore-record.ts";
-
-type RestoreContext = Runtime & { readonly settings: MonitorsConfig };
 
 interface Deleted {
   readonly id: number;
@@ -37,14 +35,14 @@ interface Restored {
   readonly lost: readonly string[];
 }
 
-async function read({ store, journal, settings }: RestoreContext, id?: number): Promise<Archived[]> {
+async function read({ store, journal, settings }: MonitorsContext, id?: number): Promise<Archived[]> {
   const { archived, problems } = await readArchive(store, kumaAddress(settings.url), id);
   journal.faults.push(...problems.map((message) => ({ scope: "object" as const, message })));
   return archived;
 }
 
 export async function listDeleted(
-  context: RestoreContext,
+  context: MonitorsContext,
 ): Promise<Outcome<{ deleted: Deleted[]; restores: Undone[] }>> {
   const [deleted, restores]: [Deleted[], Undone[]] = [[], []];
   for (const archived of await read(context)) {
@@ -62,7 +60,7 @@ export async function listDeleted(
  * `restored` is for a call with one id.
  */
 export async function restoreMonitors(
-  context: RestoreContext & { readonly connectKuma: ConnectKuma },
+  context: MonitorsContext & { readonly connectKuma: ConnectKuma },
   { ids, owner }: { ids: readonly number[]; owner?: string },
 ): Promise<Outcome<{ restored?: Restored; monitors: Restored[] }>> {
   const wanted: Archived[] = [];
@@ -81,7 +79,7 @@ export async function restoreMonitors(
   };
 }
 
-async function find(context: RestoreContext, id: number, owner: string | undefined): Promise<Archived> {
+async function find(context: MonitorsContext, id: number, owner: string | undefined): Promise<Archived> {
   const candidates = (await read(context, id)).filter((it) => owner === undefined || it.owner === owner);
   const [archived, another] = candidates;
   const [unreadable] = context.journal.faults;
@@ -91,7 +89,7 @@ async function find(context: RestoreContext, id: number, owner: string | undefin
   throw new UsageError(`id ${id} was used by ${candidates.map((it) => it.owner).join(" and ")}. Choose with --owner.`);
 }
 
-type WriteContext = RestoreContext & { readonly kuma: Kuma; readonly lease: Lease };
+type WriteContext = MonitorsContext & { readonly kuma: Kuma; readonly lease: Lease };
 
 /** A group comes before its children, so that they return into it. One failure does not stop the others. */
 async function recreateAll(context: WriteContext, wanted: readonly Archived[]): Promise<Restored[]> {

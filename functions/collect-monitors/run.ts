@@ -1,8 +1,9 @@
 import { messageOf } from "../../lib/errors.ts";
 import type { Kube } from "../../lib/kube/kube.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import type { ConnectKuma } from "../../lib/kuma/kuma.ts";
-import type { Outcome, Runtime } from "../../lib/runtime/job.ts";
+import type { Outcome } from "../../lib/runtime/job.ts";
 import {
   documentName,
   forgetSightings,
@@ -19,11 +20,9 @@ import { type Collected, faultsOf, recordRefusal, report, storeFindings } from "
 import { recordMissedRestores } from "./restore-record.ts";
 import { connectAndSurvey } from "./survey.ts";
 
-interface CollectContext extends Runtime {
+interface CollectContext extends MonitorsContext {
   readonly kube: Pick<Kube, "get" | "list" | "resources">;
   readonly connectKuma: ConnectKuma;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
   /** When this machine started, by `clock`. */
   readonly bootedAt?: number;
 }

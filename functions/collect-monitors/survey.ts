@@ -3,23 +3,21 @@ import { messageOf } from "../../lib/errors.ts";
 import { clusterId, listObjects, NAMESPACES } from "../../lib/kube/cluster.ts";
 import { type Kube, type KubeObject, nameOf, type Resource } from "../../lib/kube/kube.ts";
 import { assignMonitors } from "../../lib/kuma/assignment.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import type { ConnectKuma, Kuma, Monitor } from "../../lib/kuma/kuma.ts";
 import { indexMonitors } from "../../lib/kuma/monitor-index.ts";
 import { hasTag, RETAIN } from "../../lib/kuma/orphan-tags.ts";
 import { discoverOwnerResource, ownersHome, ownersOf, parseOwner } from "../../lib/kuma/ownership.ts";
-import type { Runtime } from "../../lib/runtime/job.ts";
 import { readClones, readSeen, sightOf } from "../../lib/state/monitors.ts";
 import { requireSyncedCluster } from "../../lib/state/synced-cluster.ts";
 import { truncate } from "../../lib/text.ts";
 import type { OwnerState, Survey, SurveyedMonitor } from "./plan.ts";
 
-export interface SurveyContext extends Runtime {
+export interface SurveyContext extends MonitorsContext {
   readonly kuma: Kuma;
   readonly kube: Pick<Kube, "get" | "list" | "resources">;
   readonly resource: Resource;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
 }
 
 /** What the lists showed. The monitors hold secrets. */

@@ -2,14 +2,13 @@ import { isDeepStrictEqual } from "node:util";
 import { SECOND } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { withFormerOwner } from "../../lib/kuma/assignment.ts";
-import type { MonitorsConfig } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { type Kuma, kumaAddress, type Monitor } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { type Applied, descriptionOf, markerOf, restorationOf } from "../../lib/kuma/marker.ts";
 import type { MonitorIndex } from "../../lib/kuma/monitor-index.ts";
 import { newTag, stepsForLiving, takeSteps } from "../../lib/kuma/orphan-tags.ts";
 import { isOwnedBy, ownersOf } from "../../lib/kuma/ownership.ts";
-import type { Runtime } from "../../lib/runtime/job.ts";
 import type { Lease } from "../../lib/store/lease.ts";
 import { beginCreation } from "./creations.ts";
 import { archiveEdit, markUndone, readEdits } from "./edits.ts";
@@ -18,11 +17,10 @@ import { asFault, ObjectFault, Postponed } from "./spec.ts";
 import { place, sectionsOn } from "./status-pages.ts";
 import { changesFor, differences, type WantedMonitor } from "./wanted-monitor.ts";
 
-interface ApplyContext extends Runtime {
+interface ApplyContext extends MonitorsContext {
   readonly kuma: Kuma;
   readonly lease: Lease;
   readonly index: MonitorIndex;
-  readonly settings: MonitorsConfig;
   /** Asks the cluster anew. */
   readonly isGone: (owner: string) => Promise<boolean>;
 }

@@ -1,9 +1,10 @@
 import { messageOf } from "../../lib/errors.ts";
 import { type KubeObject, nameOf } from "../../lib/kube/kube.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import type { MonitorIndex } from "../../lib/kuma/monitor-index.ts";
 import { namespaceOf } from "../../lib/kuma/ownership.ts";
-import type { Outcome, Runtime } from "../../lib/runtime/job.ts";
+import type { Outcome } from "../../lib/runtime/job.ts";
 import type { Journal } from "../../lib/runtime/journal.ts";
 import { type Findings, recordFindings, SYNC_STATE } from "../../lib/state/monitors.ts";
 import { count } from "../../lib/text.ts";
@@ -48,15 +49,10 @@ export function report(
   };
 }
 
-interface FindingsContext extends Runtime {
-  readonly cluster: string;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
-}
-
 /** For the gauges and the dashboard, and so that collect knows of an owner that came and went between its runs. */
 export async function storeFindings(
-  { cluster, store, clock, journal, settings, namespaces }: FindingsContext,
+  { store, clock, journal, settings, namespaces }: MonitorsContext,
+  cluster: string,
   index: MonitorIndex,
   objects: readonly KubeObject[],
   decisions: readonly SyncDecision[],

@@ -1,19 +1,16 @@
 import { timestamp } from "../../lib/clock.ts";
 import { messageOf, UsageError } from "../../lib/errors.ts";
-import type { MonitorsConfig } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { type ConnectKuma, type Fields, type Kuma, kumaAddress, withKuma } from "../../lib/kuma/kuma.ts";
 import { deadLinks, withoutLink } from "../../lib/kuma/links.ts";
 import { descriptionOf, formerOwners, markerOf } from "../../lib/kuma/marker.ts";
 import { formDefaults } from "../../lib/kuma/monitor-types.ts";
 import { namespaceOf } from "../../lib/kuma/ownership.ts";
-import type { Runtime } from "../../lib/runtime/job.ts";
 import type { Lease } from "../../lib/store/lease.ts";
 import { type Edit, readEdits } from "./edits.ts";
 import { isSecret } from "./fields.ts";
 import { withSyncLease } from "./run.ts";
 import { isDefault } from "./undo.ts";
-
-type RestoreContext = Runtime & { readonly settings: MonitorsConfig };
 
 interface Edited {
   readonly id: number;
@@ -35,14 +32,14 @@ interface Restored {
   readonly lost: readonly string[];
 }
 
-async function read({ store, journal, settings }: RestoreContext, id?: number): Promise<Edit[]> {
+async function read({ store, journal, settings }: MonitorsContext, id?: number): Promise<Edit[]> {
   const { edits, problems } = await readEdits(store, kumaAddress(settings.url), id);
   journal.faults.push(...problems.map((message) => ({ scope: "object" as const, message })));
   return edits;
 }
 
 /** Newest first. It names fields, never their values. */
-export async function listEdits(context: RestoreContext): Promise<Edited[]> {
+export async function listEdits(context: MonitorsContext): Promise<Edited[]> {
   return (await read(context))
     .sort((a, b) => b.editedAt - a.editedAt || b.number - a.number)
     .map(({ id, number, owner, fields, editedAt, replaced }) => {
@@ -55,7 +52,7 @@ export async function listEdits(context: RestoreContext): Promise<Edited[]> {
  * before that edit. `others` are the ids that may be those of deleted monitors. Safe to repeat.
  */
 export async function restoreEdited(
-  context: RestoreContext & { readonly connectKuma: ConnectKuma },
+  context: MonitorsContext & { readonly connectKuma: ConnectKuma },
   { ids, owner, edit: number }: { ids: readonly number[]; owner?: string; edit?: number },
 ): Promise<{ monitors: Restored[]; others: number[] }> {
   const wanted = new Map<number, Edit[]>();

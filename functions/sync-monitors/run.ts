@@ -2,11 +2,12 @@ import { SECOND } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
 import { type Kube, type KubeObject, nameOf, type Resource } from "../../lib/kube/kube.ts";
 import { assignMonitors } from "../../lib/kuma/assignment.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { type ConnectKuma, type Kuma, withKuma } from "../../lib/kuma/kuma.ts";
 import { indexMonitors, type MonitorIndex } from "../../lib/kuma/monitor-index.ts";
 import { discoverOwnerResource, parseOwner } from "../../lib/kuma/ownership.ts";
-import type { Outcome, Runtime } from "../../lib/runtime/job.ts";
+import type { Outcome } from "../../lib/runtime/job.ts";
 import { withDeadline } from "../../lib/signals.ts";
 import { readClones } from "../../lib/state/monitors.ts";
 import { documentName } from "../../lib/state/sightings.ts";
@@ -27,11 +28,9 @@ import { followBeats, isBeingChecked, NOT_SYNCED, type Shown, upOf } from "./up.
 
 const FIRST_CHECK_MILLIS = 10 * SECOND;
 
-export interface SyncContext extends Runtime {
+export interface SyncContext extends MonitorsContext {
   readonly kube: Pick<Kube, "get" | "list" | "resources" | "putStatus" | "create" | "replace" | "delete">;
   readonly connectKuma: ConnectKuma;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
   /** The caller follows Kuma's beats after the run, which then does not wait for first checks. */
   readonly isFollowedUp?: boolean;
 }
@@ -57,10 +56,7 @@ interface RunContext extends SyncContext {
 /** By object. One that the run did not reach has no entry. */
 type Results = Map<KubeObject, { readonly decision: SyncDecision; readonly shown?: Shown | undefined }>;
 
-export function withSyncLease<T>(
-  context: Runtime & Pick<SyncContext, "settings">,
-  work: (lease: Lease) => Promise<T>,
-): Promise<T> {
+export function withSyncLease<T>(context: MonitorsContext, work: (lease: Lease) => Promise<T>): Promise<T> {
   return withLease(context, { partition: "sync-monitors#lease", name: documentName(kumaKey(context.settings)) }, work);
 }
 
@@ -103,7 +99,7 @@ async function sync(given: SyncContext, takeOver?: boolean, lease?: Lease): Prom
     const decisions = [...[...results.values()].map(({ decision }) => decision), ...strays];
     const shown = [...results.values()].flatMap((result) => result.shown ?? []);
     const beats = new Map(shown.map(({ id, up }) => [id, up.reason]));
-    if (lease) await storeFindings({ ...given, cluster }, index, staying, decisions, beats);
+    if (lease) await storeFindings(given, cluster, index, staying, decisions, beats);
 
     const starting = given.isFollowedUp ? [] : shown.filter(isBeingChecked);
     if (starting.length > 0) {
@@ -142,13 +138,8 @@ async function syncEach(context: RunContext, index: MonitorIndex, results: Resul
       // In a dry run a new group has no id, and its children need one.
       const id = decision.id ?? -1 - results.size;
       const isTwin = decision.action === "create" && move?.action === "wait";
-      groups = withGroup(groups, {
-        id,
-        name: String(object.spec["name"]).trim(),
-        parent: decision.parent,
-        owner,
-        isTwin,
-      });
+      const name = String(object.spec["name"]).trim();
+      groups = withGroup(groups, { id, name, parent: decision.parent, owner, isTwin });
     }
     await conclude(context, object, decision, results);
     const loser = lease && objects.get(decision.from ?? "");

@@ -2,24 +2,21 @@ import { messageOf } from "../../lib/errors.ts";
 import { clusterId, listObjects } from "../../lib/kube/cluster.ts";
 import { hasCode, type Kube, type KubeObject, type Resource } from "../../lib/kube/kube.ts";
 import { listReadableSecrets } from "../../lib/kube/secrets.ts";
-import { kumaKey, type MonitorsConfig } from "../../lib/kuma/config.ts";
+import { kumaKey } from "../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../lib/kuma/context.ts";
 import { ownersHome, parseOwner } from "../../lib/kuma/ownership.ts";
 import { oncePerKey } from "../../lib/once.ts";
 import { requireSyncedCluster } from "../../lib/state/synced-cluster.ts";
 import type { Lease } from "../../lib/store/lease.ts";
-import type { Store } from "../../lib/store/store.ts";
 import { asFault, ObjectFault, parseSpec, Postponed, resolveSecrets, type Spec, type SpecFault } from "./spec.ts";
 
-export interface SurveyContext {
+export interface SurveyContext extends MonitorsContext {
   readonly kube: Pick<Kube, "get" | "list">;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
-  readonly signal: AbortSignal;
 }
 
 /** Where the owners live. It throws if the store knows another cluster, whose monitors this one's objects would overwrite. */
 export async function ownCluster(
-  { kube, store, settings, signal }: SurveyContext & { readonly store: Store },
+  { kube, store, settings, signal }: SurveyContext,
   { resource, lease, takeOver }: { resource: Resource; lease: Lease | undefined; takeOver?: boolean },
 ): Promise<string> {
   const cluster = await clusterId(kube, signal);

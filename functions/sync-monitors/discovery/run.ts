@@ -3,10 +3,10 @@ import { messageOf } from "../../../lib/errors.ts";
 import { groupBy } from "../../../lib/group-by.ts";
 import { discover, listObjects } from "../../../lib/kube/cluster.ts";
 import { hasCode, type Kube, KubeError, type KubeObject, nameOf, type Resource } from "../../../lib/kube/kube.ts";
-import { type MonitorsConfig, ROUTE_KINDS, type RouteKind } from "../../../lib/kuma/config.ts";
+import { ROUTE_KINDS, type RouteKind } from "../../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../../lib/kuma/context.ts";
 import { RETAIN } from "../../../lib/kuma/orphan-tags.ts";
 import { oncePerKey } from "../../../lib/once.ts";
-import type { Runtime } from "../../../lib/runtime/job.ts";
 import type { Lease } from "../../../lib/store/lease.ts";
 import type { RecordEvent } from "../events.ts";
 import { isStaying } from "../survey.ts";
@@ -20,10 +20,8 @@ export const GATEWAYS: Resource = {
   hasStatus: true,
 };
 
-interface DiscoveryContext extends Runtime {
+interface DiscoveryContext extends MonitorsContext {
   readonly kube: Pick<Kube, "get" | "list" | "resources" | "create" | "replace" | "delete">;
-  readonly settings: MonitorsConfig;
-  readonly namespaces?: readonly string[];
   /** The KumaMonitors' kind. */
   readonly resource: Resource;
   readonly lease: Lease | undefined;

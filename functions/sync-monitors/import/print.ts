@@ -1,19 +1,17 @@
 import { UsageError } from "../../../lib/errors.ts";
 import { isJson, type Json } from "../../../lib/kube/kube.ts";
 import { READABLE_LABEL } from "../../../lib/kube/secrets.ts";
-import type { MonitorsConfig } from "../../../lib/kuma/config.ts";
+import type { MonitorsContext } from "../../../lib/kuma/context.ts";
 import { type ConnectKuma, type Kuma, type Monitor, type Section, withKuma } from "../../../lib/kuma/kuma.ts";
 import { markerOf } from "../../../lib/kuma/marker.ts";
 import { indexMonitors, type MonitorIndex } from "../../../lib/kuma/monitor-index.ts";
 import { namespaceOf, ownersOf } from "../../../lib/kuma/ownership.ts";
-import type { Outcome, Runtime } from "../../../lib/runtime/job.ts";
+import type { Outcome } from "../../../lib/runtime/job.ts";
 import { count } from "../../../lib/text.ts";
 import { groupsOf } from "../groups.ts";
 import { isHandMade } from "../hand-made.ts";
 import { ObjectFault } from "../spec.ts";
 import { type Catalogue, manifestOf, objectNameOf } from "./manifests.ts";
-
-type PrintContext = Pick<Runtime, "journal" | "signal"> & { connectKuma: ConnectKuma; settings: MonitorsConfig };
 
 /** The monitors with these ids, or all. */
 export function chosen(all: readonly Monitor[], ids: readonly number[]): readonly Monitor[] {
@@ -24,7 +22,7 @@ export function chosen(all: readonly Monitor[], ids: readonly number[]): readonl
 
 /** Manifests for the monitors that have no owner. It changes nothing, and needs no cluster. */
 export async function printMonitors(
-  context: PrintContext,
+  context: MonitorsContext & { readonly connectKuma: ConnectKuma },
   { ids, namespace }: { ids: readonly number[]; namespace: string },
 ): Promise<Outcome<{ manifests: Json[] }>> {
   const { ownerTag, resource, defaults } = context.settings;
