@@ -14,6 +14,10 @@ export const PROBES = "probes";
 /** Stands for the sites with the least traffic. */
 export const OTHER_SITES = "(other)";
 
+/** What usage can be split by. */
+export const USAGE_GROUPS = ["fleet", "site", "client"] as const;
+export type UsageGroup = (typeof USAGE_GROUPS)[number];
+
 /** Rows that name a site, in one document. With the longest names they still fit. */
 const MAX_NAMED_ROWS = 1000;
 const BATCHES_REMEMBERED = 200;
@@ -89,22 +93,27 @@ export async function readUsage(
 
 /** Gives the bytes of this UTC month, by fleet. After its first call it reads only the days that may still change. */
 export function monthReader(store: Store): (now: number) => Promise<Map<string, number>> {
-  let known = { month: 0, readAt: 0, parts: new Map<string, Map<string, UsageRow>>() };
+  let known: { month: number; readAt: number; parts: Map<string, UsageRow[]> } | undefined;
+  const byFleet = (rows: UsageRow[]): UsageRow[] => [...summed(rows, ({ fleet }) => fleet).values()];
   return async (now) => {
     const month = monthStart(now);
-    const { readAt, parts } =
-      known.month === month ? known : { readAt: 0, parts: new Map<string, Map<string, UsageRow>>() };
+    const { readAt = 0, parts = new Map<string, UsageRow[]>() } = known?.month === month ? known : {};
     const { days } = await readUsage(store, Math.max(month, Math.min(now, readAt) - HOUR));
     for (const { day, part, rows } of days) {
-      if (Date.parse(day) < monthStart(now, 1)) parts.set(`${day}/${part}`, summed(rows, fleetOf));
+      if (Date.parse(day) < monthStart(now, 1)) parts.set(`${day}/${part}`, byFleet(rows));
     }
     known = { month, readAt: now, parts };
-    const fleets = summed(
-      [...parts.values()].flatMap((part) => [...part.values()]),
-      fleetOf,
-    );
-    return new Map([...fleets].map(([fleet, { bytes }]) => [fleet, bytes]));
+    return new Map(byFleet([...parts.values()].flat()).map(({ fleet, bytes }) => [fleet, bytes]));
   };
+}
+
+export function sumOf(rows: readonly Figures[]): Figures {
+  const sum = (figure: keyof Figures): number => rows.reduce((total, row) => total + row[figure], 0);
+  return { requests: sum("requests"), failed: sum("failed"), bytes: sum("bytes"), cost: sum("cost") };
+}
+
+export function dearestFirst(a: Figures, b: Figures): number {
+  return b.cost - a.cost || b.bytes - a.bytes;
 }
 
 /** Each sum has the names of the first row that went into it. */
@@ -126,18 +135,8 @@ export function rowKey({ fleet, site, client }: Omit<UsageRow, keyof Figures>): 
 /** One row for each fleet, site and client. Past the limit, the smallest lose their site, so every other sum holds. */
 export function bounded(rows: Iterable<UsageRow>): UsageRow[] {
   const all = [...summed(rows, rowKey).values()];
-  const named = all.filter(({ site }) => site !== OTHER_SITES).sort((a, b) => b.cost - a.cost || b.bytes - a.bytes);
+  const named = all.filter(({ site }) => site !== OTHER_SITES).sort(dearestFirst);
   if (named.length <= MAX_NAMED_ROWS) return all;
-  const rest = [...all.filter(({ site }) => site === OTHER_SITES), ...named.splice(MAX_NAMED_ROWS)];
-  return [
-    ...named,
-    ...summed(
-      rest.map((row) => ({ ...row, site: OTHER_SITES })),
-      rowKey,
-    ).values(),
-  ];
-}
-
-function fleetOf({ fleet }: UsageRow): string {
-  return fleet;
+  const unnamed = named.splice(MAX_NAMED_ROWS).map((row) => ({ ...row, site: OTHER_SITES }));
+  return [...named, ...summed([...all.filter(({ site }) => site === OTHER_SITES), ...unnamed], rowKey).values()];
 }

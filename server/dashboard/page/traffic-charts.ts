@@ -1,5 +1,5 @@
 import { bytesText } from "../../../lib/proxies/prices.ts";
-import type { Figures, UsageRow } from "../../../lib/state/usage.ts";
+import { type Figures, sumOf, type UsageGroup, type UsageRow } from "../../../lib/state/usage.ts";
 import { barChart, type Series } from "./bars.ts";
 import { type Content, html, type Markup, number } from "./markup.ts";
 import { utcDay } from "./times.ts";
@@ -13,7 +13,7 @@ interface Traffic {
   readonly days: readonly { readonly at: number; readonly rows: readonly UsageRow[] }[];
   /** The dearest first. */
   readonly groups: readonly UsageRow[];
-  readonly by: "fleet" | "site" | "client";
+  readonly by: UsageGroup;
   readonly nameOf: (row: UsageRow) => string;
 }
 
@@ -23,11 +23,6 @@ interface Measure {
   readonly series: readonly (Series & { readonly amountIn: (rows: readonly UsageRow[]) => number })[];
   readonly write: (amount: number) => string;
   readonly writeScale?: (amount: number) => string;
-}
-
-export function sumOf(rows: readonly Figures[]): Figures {
-  const sum = (figure: keyof Figures): number => rows.reduce((total, row) => total + row[figure], 0);
-  return { requests: sum("requests"), failed: sum("failed"), bytes: sum("bytes"), cost: sum("cost") };
 }
 
 /** It has no currency: that is whatever `pricePerGb` was written in. */

@@ -2,7 +2,15 @@ import { DAY } from "../../../lib/clock.ts";
 import { groupBy } from "../../../lib/group-by.ts";
 import { bytesText, monthStart } from "../../../lib/proxies/prices.ts";
 import { dayOf } from "../../../lib/state/day-log.ts";
-import { type Figures, summed, type UsageRow } from "../../../lib/state/usage.ts";
+import {
+  dearestFirst,
+  type Figures,
+  summed,
+  sumOf,
+  USAGE_GROUPS,
+  type UsageGroup,
+  type UsageRow,
+} from "../../../lib/state/usage.ts";
 import { type Budget, runsOutAt } from "../budgets.ts";
 import { linkTo, rangeOf, RANGES, type Selection } from "../selection.ts";
 import { meter } from "./bars.ts";
@@ -23,16 +31,13 @@ import {
 import { rangeChips } from "./scope-bar.ts";
 import { type Column, noMatch, searchBar, searched, tableCard } from "./table.ts";
 import { utcDay } from "./times.ts";
-import { costText, failedText, sumOf, trafficCharts } from "./traffic-charts.ts";
-
-const PARTS = ["fleet", "site", "client"] as const;
-type Part = (typeof PARTS)[number];
+import { costText, failedText, trafficCharts } from "./traffic-charts.ts";
 
 /** Its days and its sums are those of `rounds usage`. */
 export async function trafficView(page: Page): Promise<View> {
   const { chosen, scope, fleetNames } = page;
   const { days: parts, window, problems } = await page.history.usage({ range: rangeOf(chosen) });
-  const by = PARTS.find((it) => it === chosen.by) ?? PARTS.find((it) => !chosen[it]) ?? "site";
+  const by = USAGE_GROUPS.find((it) => it === chosen.by) ?? USAGE_GROUPS.find((it) => !chosen[it]) ?? "site";
   const fleets = new Set([chosen.fleet, ...scope.fleets.map(({ name }) => name)]);
   const isChosen = ({ fleet, site, client }: UsageRow): boolean =>
     (!chosen.fleet || fleets.has(fleet)) && site === (chosen.site ?? site) && client === (chosen.client ?? client);
@@ -48,7 +53,7 @@ export async function trafficView(page: Page): Promise<View> {
     days.flatMap(({ rows }) => rows),
     (row) => row[by],
   );
-  const groups = [...sums.values()].sort((a, b) => b.cost - a.cost || b.bytes - a.bytes);
+  const groups = [...sums.values()].sort(dearestFirst);
   const dates = `${utcDay(window.from)} to ${utcDay(window.to - 1)}`;
 
   const figures =
@@ -63,8 +68,8 @@ export async function trafficView(page: Page): Promise<View> {
   const breakdown = tableCard(found, { title: "Traffic", top, none: noMatch(chosen) }, chosen);
   const body = html`<div class="bar" id="scope">
       <nav class="chips" aria-label="What to split it by">
-        ${PARTS.map((part) => chip(linkTo(chosen, { by: part, q: "" }), part === by, `By ${part}`))}
-        ${PARTS.map((part) => narrowing(part, page))}
+        ${USAGE_GROUPS.map((part) => chip(linkTo(chosen, { by: part, q: "" }), part === by, `By ${part}`))}
+        ${USAGE_GROUPS.map((part) => narrowing(part, page))}
       </nav>
       ${rangeChips(chosen, ["7d", "30d", "90d"])}
     </div>
@@ -73,14 +78,14 @@ export async function trafficView(page: Page): Promise<View> {
   return { title: `Traffic by ${by}`, body, problems };
 }
 
-function narrowing(part: Part, { chosen, scope, fleetNames }: Page): Content {
+function narrowing(part: UsageGroup, { chosen, scope, fleetNames }: Page): Content {
   const name = (part === "fleet" && fleetNames.get(scope.fleets[0]?.name ?? "")) || chosen[part];
   return chosen[part] && chip(linkTo(chosen, { [part]: undefined }), true, html`${part} <bdi>${name}</bdi> ×`);
 }
 
 function nothing(dates: string, chosen: Selection, problems: readonly string[]): Markup {
   if (problems.length > 0) return emptyCard("No traffic can be shown", "What could be read has none.");
-  const advice = PARTS.some((part) => chosen[part])
+  const advice = USAGE_GROUPS.some((part) => chosen[part])
     ? html`<a href="${linkTo({ view: "traffic", range: chosen.range })}">Show all</a>`
     : html`Probes are counted, and so is all that goes through <code>rounds gateway</code>.`;
   return emptyCard(`No traffic from ${dates}`, advice);
@@ -101,7 +106,7 @@ function totals(total: Figures, dates: string): Markup {
   </section>`;
 }
 
-function columns(by: Part, nameOf: (row: UsageRow) => string, chosen: Selection): Column<UsageRow>[] {
+function columns(by: UsageGroup, nameOf: (row: UsageRow) => string, chosen: Selection): Column<UsageRow>[] {
   const name = (row: UsageRow): Content =>
     link(() => linkTo(chosen, { [by]: row[by], by: undefined, q: "" }), nameOf(row));
   const failed = (row: UsageRow): Content => [number(row.failed), " ", row.failed > 0 && small(failedText(row))];
