@@ -8,7 +8,6 @@ import { giveUp, nextDueAt, type WaitState, withReadError } from "./wait-state.t
 import type { WaitRequest } from "./request.ts";
 import { start } from "./start.ts";
 import { look } from "./look.ts";
-import { directReader } from "./reader.ts";
 
 /** For the read at the deadline. */
 const LAST_READ_MILLIS = 5 * SECOND;
@@ -30,15 +29,15 @@ export async function block(
     reason: "no answer in time",
   });
   try {
-    const direct = directReader(kube, stop.signal);
+    const context = { kube, clock, journal, signal: stop.signal };
     const cache = openWatchCache(kube, clock, stop.signal);
-    let wait = await start({ kube, clock, journal, signal: stop.signal }, request);
+    let wait = await start(context, request);
     for (let isFirst = true; wait.outcome === "waiting" && !signal.aborted; isFirst = false) {
       const [change, from] = [cache.nextChange(), clock.now()];
       let wakeAt: number;
       try {
         // A watch may have missed something, so only the server's own word lets time end a wait.
-        wait = await look(wait, clock, direct, from < nextDueAt(wait) ? cache : direct);
+        wait = await look(wait, context, from < nextDueAt(wait) ? cache : undefined);
         if (wait.outcome !== "waiting") break;
         onProgress?.(wait);
         wakeAt = nextDueAt(wait);

@@ -1,9 +1,9 @@
 import pMap from "p-map";
-import type { Clock } from "../../lib/clock.ts";
-import type { KubeObject } from "../../lib/kube/kube.ts";
+import type { Kube, KubeObject } from "../../lib/kube/kube.ts";
+import type { Runtime } from "../../lib/runtime/job.ts";
 import type { ObjectState, Target } from "../../lib/state/waits.ts";
 import { readEvents, readWarnings } from "./events.ts";
-import { CONCURRENT, type Reader, type Readers } from "./reader.ts";
+import { CONCURRENT, directReader, type Reader, type Readers } from "./reader.ts";
 import { worstPod } from "./readiness/pods.ts";
 import { readRelated } from "./related.ts";
 import { readDrift } from "./release/drift.ts";
@@ -13,9 +13,14 @@ import { advance, culpritsOf, explain, isJob, type Observation, type WaitState }
 const MAX_EXPLAINED = 20;
 
 /** The wait after one read of its objects. If that ends it badly, the Events of the culprits say more of why. */
-export async function look<T extends WaitState>(wait: T, clock: Clock, direct: Reader, reader = direct): Promise<T> {
+export async function look<T extends WaitState>(
+  wait: T,
+  { kube, clock, signal }: Pick<Runtime, "clock" | "signal"> & { kube: Kube },
+  cache?: Reader,
+): Promise<T> {
+  const direct = directReader(kube, signal, cache ? [] : wait.targets);
   const from = clock.now();
-  const observations = await observe(wait, { direct, reader });
+  const observations = await observe(wait, { direct, reader: cache ?? direct });
   const next = advance(wait, observations, { from, to: clock.now() });
   if (next.outcome === "ready" || next.outcome === "waiting") return next;
 

@@ -7,6 +7,8 @@ import {
   type Resource,
   type Selection,
 } from "../../lib/kube/kube.ts";
+import { readAhead } from "../../lib/kube/read-ahead.ts";
+import type { Target } from "../../lib/state/waits.ts";
 
 export const CONCURRENT = { concurrency: 8 };
 
@@ -23,8 +25,16 @@ export interface Readers {
   readonly reader: Reader;
 }
 
-/** Asks the server each time. */
-export function directReader(kube: Pick<Kube, "get" | "list">, signal: AbortSignal): Reader {
+/** Asks the server each time. Where it is told of many `targets` of one kind, it serves one look, with one list. */
+export function directReader(
+  kube: Pick<Kube, "get" | "list">,
+  signal: AbortSignal,
+  targets: readonly Target[] = [],
+): Reader {
+  const get = readAhead(
+    kube,
+    targets.flatMap(({ name, ...target }) => (name ? { ...target, name } : [])),
+  );
   const poll: Reader["poll"] = async (resource, { namespace, ...selectors }) => {
     const objects: KubeObject[] = [];
     const namespaces = namespace === undefined ? undefined : [namespace];
@@ -32,7 +42,7 @@ export function directReader(kube: Pick<Kube, "get" | "list">, signal: AbortSign
     return objects;
   };
   return {
-    get: (resource, object) => kube.get(resource, object, signal),
+    get: (resource, object) => get(resource, object, signal),
     select: (resource, namespace, labelSelector) => poll(resource, { namespace, labelSelector }),
     poll,
   };

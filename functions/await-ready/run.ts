@@ -14,7 +14,7 @@ import { reportOf, type WaitReport } from "./report.ts";
 import type { WaitRequest } from "./request.ts";
 import { start } from "./start.ts";
 import { look } from "./look.ts";
-import { CONCURRENT, directReader } from "./reader.ts";
+import { CONCURRENT } from "./reader.ts";
 
 /** Past its deadline, a wait that cannot be read gets this long for a last read. */
 const UNREADABLE_GRACE_MILLIS = 5 * MINUTE;
@@ -156,7 +156,7 @@ async function readAndAdvance({ clock, signal, journal }: Context, connection: C
   if ("error" in connection) return afterFailedRead(connection.error);
   if (connection.cluster !== wait.cluster) return giveUp(wait, "it belongs to another cluster", from);
   try {
-    return await look({ ...wait, readError: undefined }, clock, directReader(connection.kube, signal));
+    return await look({ ...wait, readError: undefined }, { kube: connection.kube, clock, signal });
   } catch (error) {
     const scope = hasCode(error, 400, 403, 404) ? "object" : "job";
     journal.faults.push({ scope, message: `wait ${wait.id}: ${messageOf(error)}` });

@@ -5,7 +5,6 @@ import { begin, type WaitState } from "./wait-state.ts";
 import { ruleFor } from "./readiness/rules.ts";
 import type { WaitRequest } from "./request.ts";
 import { look } from "./look.ts";
-import { directReader } from "./reader.ts";
 import { findTargets } from "./targets.ts";
 import { refuseIfTooLarge } from "./wait-store.ts";
 
@@ -26,7 +25,7 @@ export async function start(
   }
   const wait = begin({ targets, condition, settleMillis, createdAt, deadline: createdAt + timeoutMillis });
   try {
-    return await look(wait, clock, directReader(kube, signal));
+    return await look(wait, { kube, clock, signal });
   } catch (error) {
     if (hasCode(error, 400)) throw new UsageError(`the selector is refused: ${(error as KubeError).message}`);
     if (hasCode(error, 401, 403, 405)) throw error;

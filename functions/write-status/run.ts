@@ -1,9 +1,9 @@
 import { withCachedDiscovery } from "../../lib/kube/kinds.ts";
 import type { Kube } from "../../lib/kube/kube.ts";
+import { readAhead } from "../../lib/kube/read-ahead.ts";
 import type { Runtime } from "../../lib/runtime/job.ts";
 import { applyUpdate } from "./apply.ts";
 import { mapInOrderByKey } from "./in-order.ts";
-import { readAhead } from "./read-ahead.ts";
 import { record, type UpdateResult } from "./report.ts";
 import { type Permissions, resolveTarget } from "./target.ts";
 import type { Submission } from "./update.ts";
@@ -24,6 +24,7 @@ export async function writeStatuses(context: Context, submissions: readonly Subm
 
   const updates = await Promise.all(submissions.map((it) => resolveTarget(kube, it, permissions, signal)));
   const targets = updates.flatMap(({ target }) => target ?? []);
+  // An object that has changed since the list is a conflict like any other.
   const writer = { ...context, kube: { ...kube, get: readAhead(kube, targets) } };
 
   return mapInOrderByKey(updates, {

@@ -109,6 +109,15 @@ describeWithShared(KUBERNETES, "await-ready on a real API server", () => {
     await expect(find("deploy")).rejects.toThrow("down");
   });
 
+  it("reads many named objects by one list, and asks by name only for one that the list lacks", async () => {
+    const names = Array.from({ length: 50 }, (_, index) => `w${index}`);
+    await Promise.all(names.map((name) => create(widget(namespace, name), READY)));
+    const { standings } = await waitFor(["widget", ...names, "missing"], { timeoutMillis: 0 }).done;
+    expect(standings.map(({ outcome }) => outcome)).toEqual([...Array(50).fill("ready"), "pending"]);
+    const reads = () => cluster.requests().filter((it) => it.verb === "get" && it.namespace === namespace);
+    await expect.poll(() => reads().map(({ name }) => name)).toEqual(["missing"]);
+  });
+
   it("calls a child that is applied before its root ready at once, and notes that it is orphaned", async () => {
     await create(proxy(namespace, "child"), orphaned());
     expect(await waitFor(["httpproxy/child"]).done).toMatchObject({

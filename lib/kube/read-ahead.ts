@@ -1,7 +1,7 @@
-import { listObjects } from "../../lib/kube/cluster.ts";
-import { qualifiedKind } from "../../lib/kube/kinds.ts";
-import type { Kube, KubeObject } from "../../lib/kube/kube.ts";
-import type { StatusTarget } from "../../lib/kube/status-writer.ts";
+import { listObjects } from "./cluster.ts";
+import { qualifiedKind } from "./kinds.ts";
+import type { Kube, KubeObject } from "./kube.ts";
+import type { StatusTarget } from "./status-writer.ts";
 
 /** From this many objects of one kind in one namespace, a list costs the server less than a read of each. */
 const MIN_OBJECTS = 50;
@@ -9,8 +9,8 @@ const MIN_OBJECTS = 50;
 const MAX_LISTED_PER_WANTED = 4;
 
 /**
- * A `get` whose first answer for each target may come from a list. That is safe, because a write names the version
- * that it read, and every later read goes to the server.
+ * A `get` for one pass over many objects. Its first answer for each target may come from a list, made at the first such
+ * call. Every later read goes to the server, as does one for an object that the list lacks.
  */
 export function readAhead(kube: Pick<Kube, "get" | "list">, targets: readonly StatusTarget[]): Kube["get"] {
   // Without the version, so that a write through one version of a kind is seen by a read through another.
@@ -36,7 +36,7 @@ export function readAhead(kube: Pick<Kube, "get" | "list">, targets: readonly St
         if (--allowance === 0 || found.size === names.size) break;
       }
     } catch {
-      // The job does not need the right to list. What is missing here is read by name.
+      // Nobody needs the right to list for this. What is missing here is read by name.
     }
     return found;
   }
