@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import {
   type AttributeValue,
   ConditionalCheckFailedException,
@@ -23,6 +23,13 @@ const NO_VERSION = "none";
 const IS_UNVERSIONED = "attribute_not_exists(version)";
 /** The SDK repeats a request whose reply was lost, and the repeat must know its own success. */
 const IS_THIS_WRITE = "version = :version";
+/**
+ * A version is a write's own token, followed by those of the writes before it. So that repeat also knows its success
+ * if others have written since, and its caller does not make the change a second time.
+ */
+const TOKEN_BYTES = 9;
+/** Eight tokens, of 12 characters each. */
+const MAX_VERSION_LENGTH = 96;
 
 /** The SDK's own timeouts are for one try. This one covers the retries too. */
 const CALL_TIMEOUT_MILLIS = 25 * SECOND;
@@ -35,22 +42,30 @@ export function openDynamoDb(client: DynamoDBClient, TableName: string, clock: C
   const isLive = (item: Item): boolean => item.expiresAt === undefined || item.expiresAt > clock.now();
 
   /** Gives nothing if a condition failed. */
-  async function call<T>(send: (options: { abortSignal: AbortSignal }) => Promise<T>): Promise<T | undefined> {
+  async function call<T>(
+    send: (options: { abortSignal: AbortSignal }) => Promise<T>,
+    onRefusal?: (refusal: ConditionalCheckFailedException) => void,
+  ): Promise<T | undefined> {
     try {
       return await send({ abortSignal: AbortSignal.timeout(CALL_TIMEOUT_MILLIS) });
     } catch (error) {
-      if (error instanceof ConditionalCheckFailedException) return undefined;
-      throw new Error(`DynamoDB table ${TableName}: ${messageOf(error)}`, { cause: error });
+      if (!(error instanceof ConditionalCheckFailedException)) {
+        throw new Error(`DynamoDB table ${TableName}: ${messageOf(error)}`, { cause: error });
+      }
+      onRefusal?.(error);
+      return undefined;
     }
+  }
+
+  async function get(key: Key): Promise<Item | undefined> {
+    const command = new GetItemCommand({ TableName, Key: toKey(key), ConsistentRead: true });
+    const found = (await call((options) => client.send(command, options)))?.Item;
+    return found && [toItem(found)].find(isLive);
   }
 
   return {
     location: `dynamodb:${TableName}`,
-    async get(key) {
-      const command = new GetItemCommand({ TableName, Key: toKey(key), ConsistentRead: true });
-      const found = (await call((options) => client.send(command, options)))?.Item;
-      return found && [toItem(found)].find(isLive);
-    },
+    get,
     async list(partition, prefix, range = {}) {
       const { descending, limit } = range;
       const [first, last] = boundsOf(prefix, range);
@@ -82,7 +97,8 @@ export function openDynamoDb(client: DynamoDBClient, TableName: string, clock: C
     },
     async put(key, content, expected) {
       checkSize(key, content);
-      const version = randomUUID();
+      const token = randomBytes(TOKEN_BYTES).toString("base64url");
+      const version = (token + (expected ?? "")).slice(0, MAX_VERSION_LENGTH);
       const { format, body, expiresAt } = content;
       const command = new PutItemCommand({
         TableName,
@@ -102,7 +118,13 @@ export function openDynamoDb(client: DynamoDBClient, TableName: string, clock: C
           ...(expected ? { ":expected": { S: expected } } : { ":now": toNumber(clock.now()) }),
         },
       });
-      return (await call((options) => client.send(command, options))) && version;
+      let tries = 1;
+      const reply = await call(
+        (options) => client.send(command, options),
+        ({ $metadata }) => (tries = $metadata.attempts ?? 1),
+      );
+      const hasWon = reply || (tries > 1 && (await get(key))?.version.includes(token));
+      return hasWon ? version : undefined;
     },
     async delete(key, expected) {
       const command = new DeleteItemCommand({

@@ -1,6 +1,8 @@
 import { DynamoDBClient, GetItemCommand } from "@aws-sdk/client-dynamodb";
 import { afterAll, beforeAll, expect, it, vi } from "vitest";
+import * as z from "zod";
 import { systemClock } from "../../../lib/clock.ts";
+import { changeDocument, readDocument } from "../../../lib/store/documents.ts";
 import { openDynamoDb } from "../../../lib/store/dynamodb.ts";
 import { awsClientOptions, type Dynalite, startDynalite } from "../../support/dynamo.ts";
 import { storeContract } from "../../support/store-contract.ts";
@@ -35,6 +37,36 @@ it("knows its own write when the reply is lost and the SDK sends it again", asyn
   expect([created, updated]).toEqual([expect.any(String), expect.any(String)]);
   expect(await store.delete(key, updated)).toBe(true);
   expect(replies).toBe(6);
+  store.close();
+});
+
+it("applies a change once when its reply is lost and others write before the SDK sends it again", async () => {
+  const table = await dynalite.createTable();
+  const client = new DynamoDBClient(awsClientOptions(dynalite.endpoint));
+  const [store, other] = [client, dynalite.client].map((it) => openDynamoDb(it, table, systemClock));
+  const type = { format: 1, schema: z.array(z.string()) };
+  const add = (to, word) => changeDocument(to, type, key, ({ value = [] }) => ({ value: [...value, word] }));
+  let meanwhile = [];
+  client.middlewareStack.add(
+    (next, { commandName }) =>
+      async (request) => {
+        if (commandName !== "PutItemCommand" || meanwhile.length === 0) return next(request);
+        const [first, ...rest] = meanwhile.splice(0);
+        if (first === "applied") await next(request);
+        for (const word of rest) await add(other, word);
+        throw Object.assign(new Error("reset"), { code: "ECONNRESET" });
+      },
+    { step: "deserialize" },
+  );
+  for (const [word, ...then] of [
+    ["created", "applied", "a"],
+    ["updated", "applied", "b", "c"],
+    ["overtaken", "dropped", "d"],
+  ]) {
+    meanwhile = then;
+    await add(store, word);
+  }
+  expect((await readDocument(other, type, key)).value).toEqual(["created", "a", "updated", "b", "c", "d", "overtaken"]);
   store.close();
 });
 
