@@ -20,7 +20,7 @@ const MODE_FIX = "Run rounds as the file's owner, or keep it on a file system th
 const DATABASE_FIX = "Check the URL's host and port, and that the database is up and can be reached from here.";
 const DATABASE_FIXES: [sign: RegExp, fix: string][] = [
   [/pg_hba|SSL required/, "Let this host and user in with a line in pg_hba.conf, or change the URL's sslmode."],
-  [/does not support SSL/, "Turn TLS on at the server, or write sslmode=prefer."],
+  [/does not support SSL/, "Turn TLS on at the server, or write sslmode=disable."],
   [
     /client certificate|certificate (auth|required)/,
     "Name a certificate that the server trusts for this user, with sslcert and sslkey.",

@@ -152,5 +152,6 @@ function mayPass(error: unknown): boolean {
 
 function describe(error: unknown): string {
   const message = messageOf(error);
+  if (message === NO_TLS) return `${message}. To do without TLS, write sslmode=disable`;
   return error instanceof DatabaseError || !/timeout/.test(message) ? message : "no answer in time";
 }

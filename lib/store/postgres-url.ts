@@ -35,6 +35,9 @@ const USES_TLS = new Map([
   ["verify-full", [true]],
 ]);
 
+/** No host, a Unix socket's folder, or loopback. */
+const THIS_MACHINE = /^(|\/.*|localhost|127(\.\d+){3}|::1)$/i;
+
 /** Stands in for an empty host, which libpq allows after a user's name and the URL class does not. */
 const NO_HOST = "no-host.invalid";
 
@@ -100,7 +103,7 @@ function waysOf(given: Parameters): ClientConfig[] {
   }));
 }
 
-function modeOf({ sslmode, sslrootcert, channel_binding }: Parameters): string {
+function modeOf({ host, sslmode, sslrootcert, channel_binding }: Parameters): string {
   if (sslmode && !USES_TLS.has(sslmode)) {
     throw refusal(`has an unknown sslmode. Write one of ${[...USES_TLS.keys()].join(", ")}`);
   }
@@ -109,7 +112,9 @@ function modeOf({ sslmode, sslrootcert, channel_binding }: Parameters): string {
   }
   // pg cannot insist on channel binding. A checked certificate keeps out the same impostor.
   const mustVerify = sslrootcert === "system" || (channel_binding === "require" && sslmode !== "verify-ca");
-  return mustVerify ? "verify-full" : sslmode || "prefer";
+  if (mustVerify) return "verify-full";
+  // Under libpq's default, anyone on the network's path could ask for the password, or read the stored ones.
+  return sslmode || (THIS_MACHINE.test(host ?? "") ? "prefer" : "verify-full");
 }
 
 function tlsOf(mode: string, given: Parameters): ConnectionOptions {

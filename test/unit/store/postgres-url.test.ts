@@ -42,10 +42,27 @@ it.each([
   expect(() => readDatabaseUrl(url)).not.toThrow("s3cret");
 });
 
+it.each(["db.example", "10.0.0.5", "[2001:db8::1]", "127.0.0.1.example"])(
+  "by default, speaks to %s only over TLS, and checks its certificate and name",
+  (host) => {
+    const { ways } = readDatabaseUrl(`postgres://me:s3cret@${host}/a`);
+    expect(ways).toMatchObject([{ ssl: { rejectUnauthorized: true } }]);
+    expect(ways[0].ssl).not.toHaveProperty("checkServerIdentity");
+  },
+);
+
+it.each(["localhost/a", "127.0.0.1/a", "[::1]/a", "/a", "db.example/a?sslmode=prefer"])(
+  "needs no certificate for %s",
+  (place) => {
+    const { ways } = readDatabaseUrl(`postgres://me@${place}`);
+    expect(ways).toMatchObject([{ ssl: { rejectUnauthorized: false } }, { ssl: false }]);
+  },
+);
+
 it("takes from libpq's variables only what the URL leaves out", () => {
   vi.stubEnv("PGSSLMODE", "verify-full");
   vi.stubEnv("PGPASSWORD", "s3cret");
-  expect(readDatabaseUrl("postgres://db/a").ways).toMatchObject([
+  expect(readDatabaseUrl("postgres://localhost/a").ways).toMatchObject([
     { password: "s3cret", ssl: { rejectUnauthorized: true } },
   ]);
   expect(readDatabaseUrl("postgres://me:own@db/a?sslmode=disable").ways).toMatchObject([
