@@ -34,6 +34,8 @@ export function isSecret(value: unknown): value is Secret {
 const SSM_CACHE_SECONDS = 240;
 /** As much as a Kubernetes Secret holds. */
 const MAX_FILE_BYTES = MEBIBYTE;
+/** Editors add one to a file, and `put-parameter --value file://…` keeps it. */
+const LAST_LINE_BREAK = /\r?\n$/;
 
 let ssm: Promise<(name: string) => Promise<string | undefined>> | undefined;
 
@@ -52,7 +54,7 @@ export async function readSecret(
     return (name) => provider.get(name, { decrypt: true, maxAge: SSM_CACHE_SECONDS });
   });
   try {
-    const value = await (await ssm)(reference.ssm);
+    const value = (await (await ssm)(reference.ssm))?.replace(LAST_LINE_BREAK, "");
     if (!value) throw new Error("it is empty");
     return value;
   } catch (error) {
@@ -63,7 +65,7 @@ export async function readSecret(
 
 /** Never cached: kubelet replaces a mounted Secret in place. */
 async function readSecretFile(path: string): Promise<string> {
-  const value = (await readTextFile(path, MAX_FILE_BYTES)).replace(/\r?\n$/, "");
+  const value = (await readTextFile(path, MAX_FILE_BYTES)).replace(LAST_LINE_BREAK, "");
   if (!value) throw new UsageError(`${path}, which the config names as a secret, is empty.`);
   return value;
 }
