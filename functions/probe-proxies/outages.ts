@@ -1,5 +1,6 @@
 // A fleet's verdicts as problems that last, for a pager. A chat hears of them as flips.
 import { groupBy } from "../../lib/group-by.ts";
+import { pausedNote } from "../../lib/proxies/alert-rules.ts";
 import type { CheckState } from "../../lib/proxies/check-state.ts";
 import { describeHold, holdsOf } from "../../lib/proxies/hold.ts";
 import { labelsOf } from "../../lib/proxies/labels.ts";
@@ -15,6 +16,7 @@ import { count } from "../../lib/text.ts";
 interface Judged {
   /** Its `vendor` label, if it has one. */
   readonly vendor: string;
+  readonly isPaused: boolean;
   readonly state: CheckState;
 }
 
@@ -26,15 +28,15 @@ export async function outages(
 ): Promise<Condition[]> {
   const now = clock.now();
   const { pauses } = await readPauses(store, now);
-  const active = records.flatMap(({ proxy, checks }) => {
+  const probed = records.flatMap(({ proxy, checks }) => {
     const labels = labelsOf(fleet.name, proxy);
-    const isLeftOut = checks.default.skip || pauses.covers({ name: proxy.name, labels }, now);
-    return isLeftOut ? [] : { vendor: labelValue(labels, "vendor") ?? "", checks };
+    const isPaused = pauses.covers({ name: proxy.name, labels }, now);
+    return checks.default.skip ? [] : { vendor: labelValue(labels, "vendor") ?? "", isPaused, checks };
   });
   return ["default", ...Object.keys(fleet.checks)].flatMap((check) => {
-    const judged = active.flatMap(({ vendor, checks }): Judged[] => {
+    const judged = probed.flatMap(({ vendor, isPaused, checks }): Judged[] => {
       const state = checks[check];
-      return state && (check === "default" || checks.default.healthy) ? [{ vendor, state }] : [];
+      return state && (check === "default" || checks.default.healthy) ? [{ vendor, isPaused, state }] : [];
     });
     const byVendor = [...groupBy(judged, ({ vendor }) => vendor)];
     return [...held(fleet.name, check, judged), ...byVendor.flatMap(([at, some]) => down(fleet.name, check, at, some))];
@@ -42,7 +44,8 @@ export async function outages(
 }
 
 /** A large vendor always has a few down, so an outage is another alert, which that one cannot hide. */
-function down(subject: string, check: string, vendor: string, proxies: readonly Judged[]): Condition[] {
+function down(subject: string, check: string, vendor: string, all: readonly Judged[]): Condition[] {
+  const proxies = all.filter(({ isPaused }) => !isPaused);
   const failing = proxies.map(({ state }) => state).filter((state) => verdictOf(state).healthy === false);
   const [commonest] = [...groupBy(failing, ({ reason }) => reason).values()].sort((a, b) => b.length - a.length);
   if (!commonest?.[0]) return [];
@@ -51,6 +54,7 @@ function down(subject: string, check: string, vendor: string, proxies: readonly 
     `${failing.length.toLocaleString("en-US")} of ${count(proxies.length, "proxy", "proxies")} down`,
     vendor && ` at ${vendor}`,
     check === "default" ? "" : ` for ${check}`,
+    pausedNote(all.length - proxies.length),
     `: ${commonest.length < failing.length ? "most often " : ""}${reason}`,
     error && ` (${error})`,
   ].join("");
@@ -65,7 +69,7 @@ function down(subject: string, check: string, vendor: string, proxies: readonly 
 
 function held(subject: string, check: string, proxies: readonly Judged[]): Condition[] {
   const holds = holdsOf(
-    proxies.map(({ state }) => state),
+    proxies.flatMap(({ state, isPaused }) => (isPaused ? [] : state)),
     ({ error }) => error,
   );
   return holds.map(({ target, words, verdicts }) => {

@@ -44,6 +44,13 @@ export function judgeRule(
   const found = `${healthy.toLocaleString("en-US")} of ${count(judged.length, "proxy", "proxies")} healthy (${share})`;
   return {
     isLow: judged.length === 0 ? undefined : wanted.length > 0,
-    message: wanted.length > 0 ? `${found}, below ${wanted.join(" and ")}` : found,
+    message:
+      (wanted.length > 0 ? `${found}, below ${wanted.join(" and ")}` : found) +
+      pausedNote(selected.length - active.length),
   };
+}
+
+/** Follows a count in an alert, which would otherwise seem to miss proxies. */
+export function pausedNote(paused: number): string {
+  return paused > 0 ? `, not counting ${paused.toLocaleString("en-US")} paused` : "";
 }
