@@ -17,7 +17,7 @@ type Row = [key: string, takes: string, byDefault: string];
 
 /** The page of docs/reference that explains a key, and those under it. */
 const PAGES: Record<string, string> = {
-  state: "configuration.md",
+  state: "stores.md",
   kubernetes: "configuration.md",
   aws: "aws-stack.md",
   proxies: "probe-proxies.md",
@@ -34,6 +34,7 @@ const PAGES: Record<string, string> = {
   alerts: "alerts.md",
   serve: "serve.md",
   gateway: "gateway.md",
+  clients: "clients.md",
 };
 
 const NOTE = "<!-- Written by `npm run reference`. Change the code, not this page. -->";
@@ -121,7 +122,7 @@ function jsonSchemaOfConfig(): Schema {
   const copy = JSON.parse(JSON.stringify(schema)) as Schema;
   const at = (path: string): Schema => path.split(".").reduce((it, key) => keysOf(itemOf(it))[key]!, copy);
   for (const [path, page] of Object.entries(PAGES)) {
-    at(path).description = `See ${new URL(page, "file:/docs/reference/").pathname.slice(1)}.`;
+    at(path).description = `See docs/reference/${page}.`;
   }
   for (const [key, value] of Object.entries(resolveCheck({ url: "" }) ?? {})) {
     if (value) at(`proxies.healthCheck.${key}`).default = value;
@@ -179,7 +180,7 @@ its keys mean. Where no default is shown, that page says what happens without th
     ...sections.flatMap(([path, page]) => {
       const section = path.split(".").reduce((it, key) => keysOf(it)[key]!, schema);
       const rows = rowsUnder(itemOf(section) === section ? "" : path.replace(/.*\./, ""), section);
-      return [`## ${path}`, `See [${page.replace(/.*\//, "")}](${page}).`, table(["Key", "Takes", "Default"], rows)];
+      return [`## ${path}`, `See [${page}](${page}).`, table(["Key", "Takes", "Default"], rows)];
     }),
   ];
 }
