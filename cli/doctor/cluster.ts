@@ -1,4 +1,5 @@
 import { messageOf, NoKubeconfigError, UsageError } from "../../lib/errors.ts";
+import { groupBy } from "../../lib/group-by.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
 import { configuredJobs } from "../../functions/jobs.ts";
 import { discover } from "../../lib/kube/cluster.ts";
@@ -25,8 +26,7 @@ export async function checkCluster(environment: Environment): Promise<DoctorChec
 
   const kube = await environment.kube();
   const spelt = (await Promise.all(needs.map((need) => withoutWildcard(kube, need, signal)))).flat();
-  const labels = new Set(spelt.map(labelOf));
-  const byKind = [...labels].map((label) => spelt.filter((need) => labelOf(need) === label));
+  const byKind = [...groupBy(spelt, labelOf).values()];
   return [reached, ...(await Promise.all(byKind.map((ofKind) => checkKind(kube, ofKind, signal)))).flat()];
 }
 

@@ -113,11 +113,7 @@ function deadLetters(deployment: Deployment, queue: Queue, consumer: string): Al
   };
 }
 
-function over(metric: Metric, Statistic: string, Period = PERIOD_SECONDS): object {
-  return { ...identify(metric), Statistic, Period };
-}
-
-function identify({ namespace, name, dimensions }: Metric): object {
+function over({ namespace, name, dimensions }: Metric, Statistic: string, Period = PERIOD_SECONDS): object {
   const Dimensions = Object.entries(dimensions).map(([Name, Value]) => ({ Name, Value }));
-  return { Namespace: namespace, MetricName: name, Dimensions };
+  return { Namespace: namespace, MetricName: name, Dimensions, Statistic, Period };
 }

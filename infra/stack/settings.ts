@@ -5,7 +5,7 @@ import type { SettingPath } from "../../lib/runtime/declaration.ts";
 import type { DeployedFunction } from "./deployment.ts";
 import { WEB } from "./web.ts";
 
-export interface Setting {
+interface Setting {
   readonly path: SettingPath;
   readonly value: unknown;
 }

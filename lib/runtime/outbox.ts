@@ -12,9 +12,8 @@ import {
   NO_NOTICES,
   type Outbox,
   type Problem,
-  type Untold,
 } from "../state/alerts.ts";
-import type { Key, Store } from "../store/store.ts";
+import type { Item, Key, Store } from "../store/store.ts";
 import { StatusError } from "../webhook.ts";
 import { digestOf, withChanges } from "./digest.ts";
 import type { Change, Journal } from "./journal.ts";
@@ -148,7 +147,7 @@ async function prepare(
   { claim, outage, refused }: { claim: boolean; outage?: Failure; refused?: Digest },
 ): Promise<Prepared> {
   const { store, clock, journal } = runtime;
-  let untold: Untold[] = [];
+  let untold: Item[] = [];
   let prepared: Prepared = { isLeftOver: false };
   await changeOutbox(runtime, key, async (before, damage) => {
     if (damage) journal.warnings.push(`${damage.message} The alerts that it held are lost.`);
@@ -188,9 +187,9 @@ async function prepare(
   return prepared;
 }
 
-async function deleteTaken({ store }: Runtime, untold: readonly Untold[]): Promise<void> {
+async function deleteTaken({ store }: Runtime, untold: readonly Item[]): Promise<void> {
   // What stays is passed over by the next digest, and deleted then.
-  const remove = ({ key, version }: Untold): Promise<unknown> => store.delete(key, version).catch(() => undefined);
+  const remove = ({ key, version }: Item): Promise<unknown> => store.delete(key, version).catch(() => undefined);
   await pMap(untold, remove, { concurrency: DELETES_AT_ONCE });
 }
 

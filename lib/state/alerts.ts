@@ -138,15 +138,13 @@ export async function keepUntold(
   await writeDocument(store, UNTOLD, { key, version: undefined, value: flips, expiresAt: now + UNTOLD_KEPT_MILLIS });
 }
 
-export type Untold = Item;
-
 /** Oldest first. */
-export function listUntold(store: Store, fleetId: string): Promise<Untold[]> {
+export function listUntold(store: Store, fleetId: string): Promise<Item[]> {
   return store.list(fleetPartition(fleetId), UNTOLD_PREFIX, { limit: UNTOLD_A_DIGEST });
 }
 
 /** Each once, oldest first. */
-export function flipsIn(untold: readonly Untold[]): { flips: ProxyEvent[]; problems: string[] } {
+export function flipsIn(untold: readonly Item[]): { flips: ProxyEvent[]; problems: string[] } {
   const documents = untold.map((item) => decodeDocument(UNTOLD, item));
   const all = documents.flatMap((document) => ("value" in document ? document.value : []));
   return {

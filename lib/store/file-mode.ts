@@ -1,6 +1,5 @@
 import { chmodSync, realpathSync, statSync } from "node:fs";
-
-export const OWNER_ONLY = 0o600;
+import { OWNER_ONLY } from "../replace-file.ts";
 
 /** Those of a state file and SQLite's two files beside it that are open to other users. */
 export function exposedFiles(path: string): string[] {

@@ -7,8 +7,9 @@ import pLimit from "p-limit";
 import pRetry from "p-retry";
 import { SECOND } from "../clock.ts";
 import { messageOf } from "../errors.ts";
+import { OWNER_ONLY } from "../replace-file.ts";
 import { childController } from "../signals.ts";
-import { describeExposure, makePrivate, OWNER_ONLY } from "./file-mode.ts";
+import { describeExposure, makePrivate } from "./file-mode.ts";
 
 export interface FileOptions {
   /** Writes on another thread, and lets the event loop turn before each read. A test on fake timers leaves it off. */
@@ -16,7 +17,7 @@ export interface FileOptions {
   readonly warn?: (message: string) => void;
 }
 
-export interface SqliteFile {
+interface SqliteFile {
   /** Gives no rows, and makes no file, if there is none yet. */
   read<Row>(sql: string, ...values: (string | number)[]): Promise<Row[]>;
   /** Takes a whole statement: see `sql`. Gives the number of rows that it changed. */

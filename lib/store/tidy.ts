@@ -10,7 +10,7 @@ export const TIDY_BATCH = 1000;
 const KEPT_PAST_EXPIRY_MILLIS = 35 * DAY;
 
 /** The last expiry times that may be removed. `others` is never the later one. */
-export interface Cutoffs {
+interface Cutoffs {
   readonly sessions: number;
   readonly others: number;
 }
