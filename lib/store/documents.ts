@@ -42,6 +42,8 @@ export class UnreadableDocumentError extends Error {
 }
 
 const MAX_EXPANDED_BYTES = 32 * MEBIBYTE;
+/** Small blocks give each column a code of its own. Hashes and times repeat only by chance, so short matches are ignored. */
+const FOR_COLUMNS = { memLevel: 6, level: 4, strategy: constants.Z_FILTERED };
 
 export function decodeDocument<T>(type: DocumentType<T>, item: Item): Document<T> | UnreadableDocumentError {
   if (item.format > type.format) return new UnreadableDocumentError(item, "newer");
@@ -91,8 +93,7 @@ export async function listDocuments<T>(
 
 export function encodeDocument<T>(type: DocumentType<T>, value: T): Buffer {
   const json = Buffer.from(JSON.stringify(type.encode?.(value) ?? value));
-  // Small blocks give each column a code of its own.
-  return type.compressed ? gzipSync(json, { memLevel: 4 }) : json;
+  return type.compressed ? gzipSync(json, FOR_COLUMNS) : json;
 }
 
 /** `version` is the one that was read, or nothing for a new document. Gives the new version, or nothing if it lost. */
