@@ -3,7 +3,7 @@ import { accessSync, constants, existsSync, statSync } from "node:fs";
 import { dirname, isAbsolute } from "node:path";
 import { MINUTE } from "../../lib/clock.ts";
 import { messageOf } from "../../lib/errors.ts";
-import { staleWarnings } from "../../lib/pool/doubts.ts";
+import { problemsOf, staleWarnings } from "../../lib/pool/doubts.ts";
 import { readPool } from "../../lib/pool/reader.ts";
 import { chosenFleets } from "../../lib/proxies/pool.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
@@ -16,6 +16,7 @@ const TABLE_FIX =
   "Check the table's name, aws.region and your AWS credentials. They need GetItem, Query, PutItem and DeleteItem on the table, which npm run deploy creates.";
 const STALE_FIX =
   "Run `rounds serve` or `rounds probe` on this store. If one is running, its log says why it is behind.";
+const UNREADABLE_FIX = "Run `rounds probe`, which replaces what is damaged. For a newer format, upgrade rounds.";
 const MODE_FIX = "Run rounds as the file's owner, or keep it on a file system that has modes.";
 const DATABASE_FIX = "Check the URL's host and port, and that the database is up and can be reached from here.";
 const DATABASE_FIXES: [sign: RegExp, fix: string][] = [
@@ -66,8 +67,10 @@ async function checkClients(environment: Environment): Promise<DoctorCheck[]> {
 /** Every other check passes when the set-up is sound and nothing runs it. */
 function checkVerdicts(environment: Environment): Promise<DoctorCheck> {
   async function look(): Promise<Finding> {
-    const { fleets } = await readPool(environment, (all) => chosenFleets(all, {}));
-    const message = staleWarnings(fleets, environment.clock.now()).join(" ");
+    const pool = await readPool(environment, (all) => chosenFleets(all, {}));
+    const [problem] = problemsOf(pool);
+    if (problem) return { outcome: "warning", message: problem, fix: UNREADABLE_FIX };
+    const message = staleWarnings(pool.fleets, environment.clock.now()).join(" ");
     return message ? { outcome: "warning", message, fix: STALE_FIX } : ok("none is stale");
   }
   return check("verdicts", look, "Let this user read all of the store.");

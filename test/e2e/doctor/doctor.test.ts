@@ -78,6 +78,17 @@ test("it warns of stale verdicts", async () => {
   });
 });
 
+test("it does not call verdicts fresh that it cannot read", async () => {
+  const [store, closed] = [newStore(), formatEndpoint(await deadEndpoint())];
+  onTestFinished(() => store.close());
+  await seedFleet(store, "acme", [proxyState("one")]);
+  const [fleet] = await store.list("probe-proxies#fleets", "");
+  await store.put(fleet.key, { ...fleet, format: 99 }, fleet.version);
+  const proxies = { sources: [{ name: "acme", file: "list.txt" }], healthCheck: { url: closed } };
+  const { named } = await doctor({ state: store.location, proxies }, { files: { "list.txt": closed } });
+  expect(named("verdicts")).toMatchObject({ outcome: "warning", message: expect.stringContaining("a newer release") });
+});
+
 test("one failure hides no other, and each has its fix", async () => {
   const closed = formatEndpoint(await deadEndpoint());
   const config = {
