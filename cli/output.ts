@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { Option } from "commander";
 import picocolors from "picocolors";
 import { timestamp } from "../lib/clock.ts";
@@ -18,8 +19,26 @@ export function print(text: string): void {
 }
 
 export function printJson(document: object): void {
+  Readable.from(jsonPieces(document)).pipe(process.stdout);
+}
+
+const ROWS_A_PIECE = 200;
+
+/** A long list comes a piece at a time, since a large fleet's text takes more memory than the fleet. */
+export function* jsonPieces(document: object): Iterable<string> {
   // JSON.stringify leaves some control characters as they are.
-  print(printableLines(JSON.stringify(document, undefined, 2)));
+  const write = (value: unknown): string => printableLines(JSON.stringify(value, undefined, 2));
+  const long = Object.entries(document).find(([, value]) => Array.isArray(value) && value.length > ROWS_A_PIECE);
+  if (!long) return yield `${write(document)}\n`;
+  const [key, rows] = long as [string, unknown[]];
+  const opening = `\n  ${write(key)}: [`;
+  const [before, after] = write({ ...document, [key]: [] }).split(opening);
+  for (let at = 0; at < rows.length; at += ROWS_A_PIECE) {
+    // Two arrays deep, the rows have the document's indent.
+    const text = write([rows.slice(at, at + ROWS_A_PIECE)]).slice("[\n  [".length, -"\n  ]\n]".length);
+    yield (at === 0 ? before + opening : ",") + text;
+  }
+  yield `\n  ${after}\n`;
 }
 
 export interface LogFlags {

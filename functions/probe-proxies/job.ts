@@ -53,7 +53,7 @@ export const probeProxies: Job<ProbeOptions, Result> = {
     const prober = await openProber(environment, settings);
     // Probes make garbage steadily, and V8 would answer with a young generation of 128 MB: half our memory, for little speed.
     // It would also let the old generation grow to four times what is alive.
-    setFlagsFromString("--semi-space-growth-factor=1 --heap-growing-percent=50");
+    setFlagsFromString("--semi-space-growth-factor=1 --heap-growing-percent=25");
     const dispatch = inLambda ? dispatchTo(process.env[QUEUE_URL_VARIABLE], clock) : undefined;
     const hasWebhook = config.alerts?.webhook !== undefined;
     const context: Context = {

@@ -4,7 +4,7 @@ import type { ProxyRecord } from "../../lib/proxies/proxy.ts";
 import { sitesOf } from "../../lib/proxies/site-check.ts";
 import type { CheckSites } from "../../lib/proxies/view.ts";
 import { withCredentials } from "../../lib/sources/credentials.ts";
-import type { Listing } from "../../lib/sources/source.ts";
+import type { ListedProxy, Listing } from "../../lib/sources/source.ts";
 import { type Bucket, eachBucket, type Range } from "../../lib/state/buckets.ts";
 import type { Fleet } from "../../lib/state/fleets.ts";
 import { storeId } from "../../lib/state/store-id.ts";
@@ -50,34 +50,14 @@ export function runRange(context: Context, work: RangeWork, options: Options): P
 }
 
 async function probeRange(context: Context, work: RangeWork, options: Options, lease?: Lease): Promise<RangeResult> {
-  const { store, clock, journal } = context;
-  const { fleet, range } = work;
+  const { store, journal } = context;
+  const { fleet } = work;
   const { resource } = work.listing;
   const cluster = resource && context.cluster;
-
-  // Load.
   const ownId = cluster && lease && (await storeId(store));
-  const buckets: Bucket[] = [];
-  for await (const bucket of eachBucket(store, fleet, { range, now: clock.now(), toWrite: !!lease }))
-    buckets.push(bucket);
-  const marks = await readUnsavedMarks(store, fleet.id);
-  const { listedAt, ...listing } = await newestListing(context, work, buckets, lease);
-  const proxies = cluster ? await withCredentials(context, cluster.kube, listing.proxies) : listing.proxies;
 
-  // Apply the list.
-  const { checks: own = {} } = context.settings;
-  const sites = { checks: Object.values(own), foreign: Object.keys(fleet.checks).filter((name) => !own[name]) };
-  const { drafts, faults, warnings } = applyList({ ...listing, listedAt, proxies }, buckets, {
-    now: clock.now(),
-    bucketCount: fleet.bucketCount,
-    sites,
-    jitter: options.until !== undefined,
-    storeId: ownId,
-    wasSent: !work.relist,
-  });
-  journal.faults.push(...faults);
-  journal.warnings.push(...warnings);
-  const state = new RangeState(context, drafts, { fleetId: fleet.id, listedAt, lease, marks });
+  // Load, and apply the list.
+  const { state, proxies } = await openRange(context, work, { lease, ownId, jitter: options.until !== undefined });
 
   // Publish what is committed, beside the probes.
   const publishing = Promise.all([
@@ -107,7 +87,43 @@ async function probeRange(context: Context, work: RangeWork, options: Options, l
       `${fleet.name}: another run saved first, so results for ${count(lost, "proxy", "proxies")} were dropped.`,
     );
   }
-  return { ...counts, listed, all: state.records(), checks: { ...fleet.checks, ...sitesOf(own) } };
+  return {
+    ...counts,
+    listed,
+    all: state.records(),
+    checks: { ...fleet.checks, ...sitesOf(context.settings.checks ?? {}) },
+  };
+}
+
+/** A function of its own, so that the buckets as they were read do not stay in memory during the probes. */
+async function openRange(
+  context: Context,
+  work: RangeWork,
+  { lease, ownId, jitter }: { lease?: Lease; ownId?: string; jitter: boolean },
+): Promise<{ state: RangeState; proxies: readonly ListedProxy[] }> {
+  const { store, clock, journal } = context;
+  const { fleet, range } = work;
+  const cluster = work.listing.resource && context.cluster;
+  const buckets: Bucket[] = [];
+  for await (const bucket of eachBucket(store, fleet, { range, now: clock.now(), toWrite: !!lease }))
+    buckets.push(bucket);
+  const marks = await readUnsavedMarks(store, fleet.id);
+  const { listedAt, ...listing } = await newestListing(context, work, buckets, lease);
+  const proxies = cluster ? await withCredentials(context, cluster.kube, listing.proxies) : listing.proxies;
+
+  const { checks: own = {} } = context.settings;
+  const sites = { checks: Object.values(own), foreign: Object.keys(fleet.checks).filter((name) => !own[name]) };
+  const { drafts, faults, warnings } = applyList({ ...listing, listedAt, proxies }, buckets, {
+    now: clock.now(),
+    bucketCount: fleet.bucketCount,
+    sites,
+    jitter,
+    storeId: ownId,
+    wasSent: !work.relist,
+  });
+  journal.faults.push(...faults);
+  journal.warnings.push(...warnings);
+  return { state: new RangeState(context, drafts, { fleetId: fleet.id, listedAt, lease, marks }), proxies };
 }
 
 /** Takes the list again if the buckets may know a newer one. */

@@ -76,6 +76,10 @@ function underDecision(state: CheckState, decision: Decision, now: number, delay
   const slotMillis = slotMillisOf(state.healthy, decision.check);
   const { target, setup } = digestsOf(decision.check);
   const hasSlot = state.target === target && state.slot <= now + MAX_AHEAD_MILLIS;
+  const login = loginDigest(decision);
+  // Most states are as they were, and a large fleet has no memory for a copy of each.
+  if (hasSlot && !state.skip && state.slotMillis === slotMillis && state.setup === setup && state.login === login)
+    return state;
   const next = {
     ...state,
     // Only a probe can clear a refused address.
@@ -84,7 +88,7 @@ function underDecision(state: CheckState, decision: Decision, now: number, delay
     slot: hasSlot ? state.slot : now + Math.floor(slotMillis * delay) - slotMillis,
     slotMillis,
     setup,
-    login: loginDigest(decision),
+    login,
   };
   return hasChanged(state.target, target) || hasChanged(state.setup, setup) ? inDoubt(next, now) : next;
 }

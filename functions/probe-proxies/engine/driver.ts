@@ -12,6 +12,7 @@ import type { Context, Options } from "../context.ts";
 import type { NewLogins } from "../new-logins.ts";
 import type { RangeState } from "../range-state.ts";
 import { type Engine, kept } from "./engine.ts";
+import type { Request } from "./queue.ts";
 import type { SiteGate } from "./rates.ts";
 import { Notes, type ProbeCounts } from "./report.ts";
 import { router } from "./routes.ts";
@@ -91,6 +92,32 @@ class Tally {
   async settled(): Promise<void> {
     if (this.#open > 0) await new Promise<void>((resolve) => (this.#resolve = resolve));
     this.isSettled = true;
+  }
+}
+
+/** A class, since a whole fleet waits at once, and closures would take three times the memory. */
+class PlannedProbe implements Request {
+  readonly task: Task;
+  readonly turn: Turn;
+  readonly plannedAt: number;
+  /** How often it has been held and made again. */
+  readonly returns: number;
+  readonly #round: CheckRound;
+
+  constructor(round: CheckRound, task: Task, turn: Turn, plannedAt: number, returns: number) {
+    [this.#round, this.task, this.turn, this.plannedAt, this.returns] = [round, task, turn, plannedAt, returns];
+  }
+
+  get at(): number {
+    return this.turn.at;
+  }
+
+  isWanted(): boolean {
+    return !this.#round.signal.aborted && !!this.#round.stateOf(this.task.name);
+  }
+
+  start(mayStart: boolean): void {
+    this.#round.start(this, mayStart);
   }
 }
 
@@ -207,22 +234,25 @@ class CheckRound implements Round {
     const { context, range, tally } = this.#work;
     const state = this.stateOf(task.name);
     if (!state || tally.isSettled || this.#queued.has(task)) return;
-    const plannedAt = context.clock.now();
-    const end = (error?: unknown): void => {
-      if (error) this.#notes.uncount(task.name, messageOf(error));
-      tally.close(turn);
-    };
-    const start = (mayStart: boolean): void => {
-      const probing = mayStart ? task.probe(turn.isFirst === true) : Promise.resolve({ action: "drop" } as const);
-      const times = { plannedAt, startedAt: context.clock.now() };
-      probing.then((finding) => this.#settle(task, finding, { ...turn, ...times, returns })).then(() => end(), end);
-    };
-    const isWanted = (): boolean => !this.signal.aborted && !!this.stateOf(task.name);
-    const add = (): void => task.route.laneFor(turn.priority).add({ at: turn.at, isWanted, start });
+    const planned = new PlannedProbe(this, task, turn, context.clock.now(), returns);
+    const add = (): void => task.route.laneFor(turn.priority).add(planned);
     tally.open(turn);
     this.#queued.add(task);
-    if (isInStreak(state)) range.markUnsaved().then(add, end);
+    if (isInStreak(state)) range.markUnsaved().then(add, (error: unknown) => this.#end(planned, error));
     else add();
+  }
+
+  start(planned: PlannedProbe, mayStart: boolean): void {
+    const { task, turn } = planned;
+    const probing = mayStart ? task.probe(turn.isFirst === true) : Promise.resolve({ action: "drop" } as const);
+    const startedAt = this.#work.context.clock.now();
+    const end = (error?: unknown): void => this.#end(planned, error);
+    probing.then((finding) => this.#settle(planned, finding, startedAt)).then(end, end);
+  }
+
+  #end({ task, turn }: PlannedProbe, error: unknown): void {
+    if (error) this.#notes.uncount(task.name, messageOf(error));
+    this.#work.tally.close(turn);
   }
 
   /** The target is back, so the hold is over, even if this run has no time left for the proxy. */
@@ -234,7 +264,7 @@ class CheckRound implements Round {
     this.#plan(task, turn, returns);
   }
 
-  #settle(task: Task, finding: Finding, turn: Turn & { plannedAt: number; startedAt: number; returns: number }): void {
+  #settle({ task, turn, plannedAt, returns }: PlannedProbe, finding: Finding, turnStartedAt: number): void {
     const { context, range } = this.#work;
     const { name, route } = task;
     const [checkName, now] = [this.#site?.name, context.clock.now()];
@@ -242,7 +272,7 @@ class CheckRound implements Round {
     this.#queued.delete(task);
     if (!before || this.#work.tally.isSettled) return;
     const waited =
-      finding.action === "drop" && turn.isFirst ? now - turn.at : turn.startedAt - Math.max(turn.at, turn.plannedAt);
+      finding.action === "drop" && turn.isFirst ? now - turn.at : turnStartedAt - Math.max(turn.at, plannedAt);
     if (!this.#site && !this.signal.aborted && isLate(before, this.window, waited)) this.#notes.late(name);
     if (finding.action === "drop") return;
 
@@ -251,7 +281,7 @@ class CheckRound implements Round {
     if (isCounted) {
       const { startedAt } = finding;
       // A site's interval runs from the probe, so that one that came late is not followed by another at once.
-      const slot = this.#site ? { slot: startedAt } : slotOf(before, this.window, turn, turn.startedAt);
+      const slot = this.#site ? { slot: startedAt } : slotOf(before, this.window, turn, turnStartedAt);
       range.record(name, { result, check: route.check, startedAt, ...slot }, checkName);
       this.#notes.count(name, result);
       this.#onCounted?.(name);
@@ -260,14 +290,14 @@ class CheckRound implements Round {
       const { message } = finding.failure;
       this.#notes.hold(name, origin, message);
       range.noteUncounted(name, { heldFor: origin, error: message, ...(this.#site && { triedAt: now }) }, checkName);
-      if (turn.returns < MAX_RETURNS) route.target.onReturn(() => this.#resume(task, turn, turn.returns + 1));
+      if (returns < MAX_RETURNS) route.target.onReturn(() => this.#resume(task, turn, returns + 1));
     } else {
       if (result.kind === "inconclusive") this.#notes.uncount(name, result.message);
       else if (!this.#site) this.#notes.uncount(name, "a host kept turning us away, and proxies that work too");
-      range.noteUncounted(name, { triedAt: turn.startedAt, ...(this.#site && { heldFor: "" }) }, checkName);
+      range.noteUncounted(name, { triedAt: turnStartedAt, ...(this.#site && { heldFor: "" }) }, checkName);
     }
     const state = this.stateOf(name);
-    const next = state && nextTurn(state, route.check, this.window, now, isCounted ? undefined : turn.startedAt);
+    const next = state && nextTurn(state, route.check, this.window, now, isCounted ? undefined : turnStartedAt);
     if (next) this.#plan(task, next);
   }
 }
