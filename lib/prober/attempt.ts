@@ -14,8 +14,9 @@ import {
 } from "./blame.ts";
 import { Connection, type Resumption } from "./connection.ts";
 import type { ProbeResult } from "../proxies/result.ts";
+import { showsRelay } from "./decoy.ts";
 import { decompress } from "./decompress.ts";
-import { type Expectations, MAY_BE_WEB_SERVER, namesProxy } from "./expectations.ts";
+import { type Expectations } from "./expectations.ts";
 import { get, type Page } from "./http.ts";
 import { statedCause } from "./redact.ts";
 import type { StallMeter } from "./stalls.ts";
@@ -43,11 +44,13 @@ export interface Attempt {
   readonly result: ProbeResult;
   /** It failed, and might not with another URL. */
   readonly mayFallBack: boolean;
+  /** It passed with this page, which an HTTP proxy may have made up. */
+  readonly doubted?: Page;
   readonly bytes: number;
   readonly handshakes: number;
 }
 
-type Proof = Pick<Extract<ProbeResult, { kind: "success" }>, "exitAddress" | "isUnproven" | "warning">;
+type Proof = Pick<Extract<ProbeResult, { kind: "success" }>, "exitAddress" | "isUnproven">;
 
 /** One fetch over one new connection, under one deadline. Rejects only when this machine could not make it. */
 export async function attempt(route: Route, stalls: StallMeter, signal: AbortSignal): Promise<Attempt> {
@@ -67,11 +70,11 @@ export async function attempt(route: Route, stalls: StallMeter, signal: AbortSig
       connection.end(new ProbeEnded(failure("Timeout", message)));
     }
   }
-  const abort = (): void => connection.end(new ProbeEnded(RUN_ENDED));
+  const others = openUnder(signal).add(connection);
   let deadline = setTimeout(expire, timeoutMillis);
-  signal.addEventListener("abort", abort);
 
   let result: ProbeResult;
+  let doubted: Page | undefined;
   try {
     const socket = await open(connection, route);
     const relay = isRelayed(route) ? route : undefined;
@@ -80,19 +83,32 @@ export async function attempt(route: Route, stalls: StallMeter, signal: AbortSig
     const lagged = watch.stalledMillis() > Math.max(LAGGED_FLOOR_MILLIS, millis * LAGGED_SHARE);
     const proof = page && (await judge(page, expectations, route));
     result = { kind: "success", latencyMillis: Math.ceil(millis), lagged, ...proof };
+    doubted = relay && page && proof?.isUnproven && !showsRelay(page) ? page : undefined;
   } catch (error) {
     if (isRetried(error)) throw error;
     const frozen = watch.stalledMillis() > toleratedMillis;
     result = frozen ? STALLED : blame(error, connection.stage);
   } finally {
     clearTimeout(deadline);
-    signal.removeEventListener("abort", abort);
+    others.delete(connection);
     watch.release();
     connection.close();
   }
   tracer?.end(result.kind === "success" ? undefined : result.message);
   const mayFallBack = result.kind === "failure" && dependsOnTarget(result, connection.stage);
-  return { result, mayFallBack, bytes: connection.bytes, handshakes: connection.handshakes };
+  return { result, mayFallBack, doubted, bytes: connection.bytes, handshakes: connection.handshakes };
+}
+
+const openConnections = new WeakMap<AbortSignal, Set<Connection>>();
+
+/** Those that the signal ends. With a listener each, every probe would search the list of all the others. */
+function openUnder(signal: AbortSignal): Set<Connection> {
+  const known = openConnections.get(signal);
+  if (known) return known;
+  const connections = new Set<Connection>();
+  signal.addEventListener("abort", () => connections.forEach((it) => it.end(new ProbeEnded(RUN_ENDED))));
+  openConnections.set(signal, connections);
+  return connections;
 }
 
 /** An HTTP proxy is sent a plain request as it is, with no tunnel. */
@@ -130,8 +146,7 @@ async function judge(page: Page, expectations: Expectations, route: Route): Prom
   const { exitAddress } = judgement;
   const isForgeable = route.endpoint !== undefined && !route.target.secure;
   const isUnproven = isForgeable && page.head.status === 200 && !expectations.expectsText && !exitAddress;
-  const warning = isUnproven && isRelayed(route) && !namesProxy(page) ? MAY_BE_WEB_SERVER : undefined;
-  return { exitAddress, warning, ...(isUnproven && { isUnproven }) };
+  return { exitAddress, ...(isUnproven && { isUnproven }) };
 }
 
 /** An error to a relayed request may be the proxy's own page. Only its headers can say so: the status line could be anyone's. */

@@ -7,7 +7,7 @@ import type { Tracer } from "./tracer.ts";
 
 export interface Resumption {
   readonly ticket?: Ticket;
-  readonly mayResume?: boolean;
+  readonly isRoutine?: boolean;
 }
 
 /**
@@ -111,9 +111,9 @@ export class Connection {
     socket: Socket,
     host: string,
     secureContext: SecureContext,
-    { ticket, mayResume }: Resumption = {},
+    { ticket, isRoutine }: Resumption = {},
   ): Promise<Socket> {
-    const session = mayResume ? ticket?.session : undefined;
+    const session = isRoutine ? ticket?.session : undefined;
     const secured = await this.step<Socket>(stage, (resolve) => {
       const servername = isIP(host) ? undefined : host;
       // Stated outright, or NODE_TLS_REJECT_UNAUTHORIZED=0 would pass a proxy that intercepts.
@@ -142,7 +142,6 @@ export class Connection {
     this.close();
   }
 
-  /** Keeps no reference: a signal's removed listeners live until a full collection, and so would all that they reach. */
   close(): void {
     this.#sent = this.sent;
     this.#received = this.received;

@@ -19,8 +19,8 @@ export interface ProbeRequest {
   readonly mayFallBackAfterTimeout?: () => boolean;
   /** Only opens a tunnel to the check's URL, with TLS if it has that. No request is sent, and no fallback tried. */
   readonly connectOnly?: boolean;
-  /** It may resume the TLS session of another probe with this check, and then sees no certificate. */
-  readonly mayResume?: boolean;
+  /** It only keeps a good verdict. So it may resume a TLS session, and takes a plain page on trust. */
+  readonly isRoutine?: boolean;
   readonly tracer?: Tracer;
 }
 

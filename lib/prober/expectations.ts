@@ -4,15 +4,13 @@ import type { Check } from "../proxies/check.ts";
 import { findExitAddress } from "./exit-address.ts";
 import { addressMatcher } from "./guard.ts";
 import type { Page, Reading } from "./http.ts";
+import { redactor } from "./redact.ts";
+import { isLongAsToken } from "./target.ts";
 
 const MAX_QUOTED_LENGTH = 40;
 const TOO_MANY_PIECES = "the start of the body, which came in too many pieces to read on";
-/** Headers that proxies add to what they relay. */
-const PROXY_HEADER = /^(?:via|cache-status|x-cache(?:-lookup)?|proxy-.*|x-squid-.*)$/;
-
-/** A web server takes a request in absolute form as its own, and many answer any path with their front page. */
-export const MAY_BE_WEB_SERVER =
-  "this check cannot tell a proxy from a web server that answers 200 to anything. Use an https URL, or set expectedBody.";
+/** Enough to tell one page from another. */
+const SAMPLE_BYTES = 4096;
 
 export type Judgement = Fault | { readonly kind: "success"; readonly exitAddress?: string };
 
@@ -23,18 +21,19 @@ export interface Expectations extends Reading {
   readonly expectsText: boolean;
 }
 
-export function namesProxy({ head }: Page): boolean {
-  return head.fields.some(({ key }) => PROXY_HEADER.test(key));
-}
-
 /** A body past the cap is judged by its start: a page that has grown is no fault of the proxy. */
-export function expectationsOf(check: Check, maxBodyBytes: number): Expectations {
+export function expectationsOf(check: Check, maxBodyBytes: number, secrets: readonly string[] = []): Expectations {
   const { expectedStatusCodes, expectedBody, rejectedBody = [], expectedExitAddress } = check;
   const isExpectedExit = expectedExitAddress === undefined ? undefined : addressMatcher([expectedExitAddress]);
   const wantsExit = check.recordExitAddress === true || isExpectedExit !== undefined;
   const wantsStatus = (status: number): boolean => expectedStatusCodes.includes(status);
 
-  function judge({ head: { status }, body, cut }: Page): Judgement {
+  // At a target that echoes headers, whoever may set a Proxy's expectedBody could guess a secret a letter at a time.
+  const tokens = secrets.flatMap((secret) => [secret, ...secret.split(/\W/)]).filter(isLongAsToken);
+  const redact = tokens.length > 0 && redactor(tokens);
+
+  function judge({ head: { status }, body: whole, cut }: Page): Judgement {
+    const body = redact ? Buffer.from(redact(whole.toString("latin1")), "latin1") : whole;
     if (!wantsStatus(status)) {
       return failure("UnexpectedStatus", `got status ${status}, expected ${expectedStatusCodes.join(" or ")}`, status);
     }
@@ -65,14 +64,14 @@ export function expectationsOf(check: Check, maxBodyBytes: number): Expectations
     ...(expectsText ? ["expectedBody"] : []),
     ...(isExpectedExit ? ["expectedExitAddress"] : []),
   ];
-  const keepBody = wantsExit || expectsText || rejectedBody.length > 0;
-  return { wantsStatus, keepBody, maxBodyBytes, judge, settings, expectsText };
+  const keptBytes = wantsExit || expectsText || rejectedBody.length > 0 ? maxBodyBytes : SAMPLE_BYTES;
+  return { wantsStatus, keptBytes, maxBodyBytes, judge, settings, expectsText };
 }
 
 /** A control URL only has to show that we are online, which a 429 does too. */
 export const CONTROL_EXPECTATIONS: Expectations = {
   wantsStatus: () => false,
-  keepBody: false,
+  keptBytes: 0,
   maxBodyBytes: 0,
   settings: [],
   expectsText: false,

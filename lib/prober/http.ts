@@ -27,7 +27,8 @@ export interface Page {
 export interface Reading {
   /** With any other status the body is not waited for. */
   readonly wantsStatus: (status: number) => boolean;
-  readonly keepBody: boolean;
+  /** The rest of a body is read, and dropped. */
+  readonly keptBytes: number;
   readonly maxBodyBytes: number;
 }
 
@@ -62,7 +63,7 @@ export async function get(
   if (viaProxy && reason) throw new ProbeEnded(refusal(reason, head, viaProxy.credentials, target.secrets));
   if (!isWanted) return { head, body: Buffer.alloc(0) };
 
-  const { keepBody, maxBodyBytes } = reading;
+  const { keptBytes, maxBodyBytes } = reading;
   const decoder = new BodyDecoder(head.framing);
   let [body, length] = ["", 0];
   // The framing of chunks can go on without end too.
@@ -73,12 +74,12 @@ export async function get(
   function take(text: string | undefined): Page | undefined {
     if (text === undefined && head.framing !== "close") throw new ProbeEnded(failure(stage.reason, stage.problem));
     const { data } = decoder.decode(text ?? "");
-    if (keepBody) body += data;
+    if (length < keptBytes) body += data;
     length += data.length;
     bytesLeft -= text?.length ?? 0;
     const isWhole = text === undefined || decoder.isDone;
     const cut = length > maxBodyBytes ? "cap" : !isWhole && (bytesLeft < 0 || --readsLeft < 0) ? "pieces" : undefined;
-    return isWhole || cut ? { head, body: Buffer.from(body.slice(0, maxBodyBytes), "latin1"), cut } : undefined;
+    return isWhole || cut ? { head, body: Buffer.from(body.slice(0, keptBytes), "latin1"), cut } : undefined;
   }
   return take(rest) ?? connection.read(socket, take);
 }

@@ -48,10 +48,12 @@ export function planner({ maxBodyBytes, readSecret }: ProberSettings): (check: C
   }
 
   async function plan(check: Check): Promise<Plan> {
+    const target = await targetOf(check.url, check);
+    const fallback = check.fallbackUrl === undefined ? undefined : await targetOf(check.fallbackUrl, check);
     return {
-      target: await targetOf(check.url, check),
-      fallback: check.fallbackUrl === undefined ? undefined : await targetOf(check.fallbackUrl, check),
-      expectations: expectationsOf(check, maxBodyBytes),
+      target,
+      fallback,
+      expectations: expectationsOf(check, maxBodyBytes, [...target.hidden, ...(fallback?.hidden ?? [])]),
       ticket: new Ticket(),
     };
   }

@@ -3,11 +3,12 @@ import { isIP, isIPv4 } from "node:net";
 import { SECOND, systemClock } from "../clock.ts";
 import { messageOf } from "../errors.ts";
 import { type Attempt, attempt, type Route } from "./attempt.ts";
-import { blame, inconclusive, isRetried, isShortage, RUN_ENDED, STAGES } from "./blame.ts";
+import { blame, inconclusive, isRetried, isShortage, proxyFailure, RUN_ENDED, STAGES } from "./blame.ts";
 import { withExit } from "../proxies/backconnect.ts";
 import type { Check } from "../proxies/check.ts";
 import type { ProbeResult } from "../proxies/result.ts";
 import type { Prober, ProbeRequest, ProberSettings } from "./contract.ts";
+import { decoyOf, gistOf, MAY_BE_OWN_PAGE, OWN_PAGE } from "./decoy.ts";
 import { CONTROL_EXPECTATIONS, expectationsOf } from "./expectations.ts";
 import { addressMatcher } from "./guard.ts";
 import { Pacer } from "./pacer.ts";
@@ -73,12 +74,27 @@ export function createProber(settings: ProberSettings, names = new NameResolver(
       : made;
   }
 
+  async function fetchChecked(route: Route, tally: Tally, signal: AbortSignal): Promise<Attempt> {
+    const made = await fetch(route, tally, signal);
+    const { result, doubted } = made;
+    if (!doubted || route.isRoutine || result.kind !== "success") return made;
+    const target = decoyOf(route.target);
+    route.tracer?.begin("decoy", "a host that does not exist");
+    // A page of its own would come as quickly as the first.
+    const timeoutMillis = Math.min(route.timeoutMillis, 2 * result.latencyMillis + SECOND);
+    const other = await fetch({ ...route, target, timeoutMillis, tracer: undefined }, tally, signal);
+    const isOwn = other.doubted && gistOf(other.doubted, target) === gistOf(doubted, route.target);
+    route.tracer?.end(isOwn ? OWN_PAGE : undefined);
+    if (isOwn) return { ...made, result: proxyFailure("UnexpectedBody", OWN_PAGE, doubted.head.status) };
+    return other.doubted ? { ...made, result: { ...result, warning: MAY_BE_OWN_PAGE } } : made;
+  }
+
   function allowed(addresses: readonly string[], isGuarded = true): string[] {
     return addresses.filter((address) => !(isGuarded && isRefused(address))).slice(0, MAX_ADDRESSES);
   }
 
   async function probe(request: ProbeRequest, tally: Tally, signal: AbortSignal): Promise<ProbeResult> {
-    const { endpoint, check, mayResume, tracer } = request;
+    const { endpoint, check, isRoutine, tracer } = request;
     // One bad exit must not speak for a whole vendor, so each probe takes another.
     const credentials = withExit(request.credentials);
     const plan: Errand = request.connectOnly ? { target: parseTarget(check.url) } : await planOf(check);
@@ -100,9 +116,9 @@ export function createProber(settings: ProberSettings, names = new NameResolver(
       trust,
       tracer,
       ticket,
-      mayResume,
+      isRoutine,
     };
-    const fetchBy = endpoint.scheme === "socks4" ? fetchBySocks4 : fetch;
+    const fetchBy = endpoint.scheme === "socks4" ? fetchBySocks4 : fetchChecked;
     const first = await fetchBy(route, tally, signal);
     if (!fallback || !first.mayFallBack) return first.result;
     const isTimeout = first.result.kind === "failure" && first.result.reason === "Timeout";

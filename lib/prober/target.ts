@@ -13,12 +13,14 @@ export interface Target {
   readonly headers: readonly (readonly [name: string, value: string])[];
   /** What a request holds that must never be shown, should a peer repeat it. */
   readonly secrets: readonly string[];
+  /** The values of the headers that came from secrets. */
+  readonly hidden: readonly string[];
 }
 
 export const USER_AGENT = "kube-rounds";
 
 /** A shorter value, as in `DNT: 1` or `?format=json`, is no token. */
-const MIN_TOKEN_LENGTH = 8;
+export const isLongAsToken = ({ length }: string): boolean => length >= 8;
 /** Paths have longer words, such as generate_204. */
 const MIN_TOKEN_IN_PATH = 13;
 
@@ -55,10 +57,11 @@ export function parseTarget(
     origin: url.origin,
     path: url.pathname + url.search,
     headers: [...Object.entries(ours).filter(([name]) => !replaced.has(name.toLowerCase())), ...given],
+    hidden,
     secrets: [
       ...(hasLogin ? formsOf(login) : []),
       ...hidden,
-      ...tokens.filter(({ length }) => length >= MIN_TOKEN_LENGTH),
+      ...tokens.filter(isLongAsToken),
       ...url.pathname.split("/").filter(({ length }) => length >= MIN_TOKEN_IN_PATH),
     ],
   };

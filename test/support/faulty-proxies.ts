@@ -81,10 +81,15 @@ interface Options {
   port?: number;
   /** Makes it an https proxy. */
   tls?: { key: string; cert: string };
+  /** Otherwise the prober's request for a host that cannot exist gets a 502, as from any proxy, and is not counted. */
+  scriptsDecoys?: boolean;
 }
 
 /** A proxy in this process. Assign to `script` to change its behaviour; `requests` holds what each connection sent first. */
-export async function startScriptedProxy(script: Script, { host = "127.0.0.1", port = 0, tls, scheme }: Options = {}) {
+export async function startScriptedProxy(
+  script: Script,
+  { host = "127.0.0.1", port = 0, tls, scheme, scriptsDecoys }: Options = {},
+) {
   const sockets = new Set<Socket>();
   function accept(socket: Socket) {
     proxy.connections++;
@@ -92,6 +97,10 @@ export async function startScriptedProxy(script: Script, { host = "127.0.0.1", p
     proxy.mostOpen = Math.max(proxy.mostOpen, sockets.size);
     socket.on("error", () => {}).on("close", () => sockets.delete(socket));
     socket.once("data", (request) => {
+      if (!scriptsDecoys && request.includes("GET http://xxxx")) {
+        proxy.connections--;
+        return void socket.end("HTTP/1.1 502 Bad Gateway\r\n\r\n");
+      }
       proxy.requests.push(request.toString());
       proxy.script(socket, request);
     });

@@ -15,7 +15,7 @@ import { type Refusal, refusalChance } from "./limit.ts";
 import type { Lane } from "./queue.ts";
 import type { SiteGate } from "./rates.ts";
 import type { Candidate, Target } from "./target.ts";
-import { needsHandshake, type Priority, type Window } from "./when.ts";
+import { needsFullProbe, type Priority, type Window } from "./when.ts";
 import type { Span } from "./witness.ts";
 
 /** A try that takes longer cannot be repeated within a run. Nor can one whose witnesses would, at a site's rate. */
@@ -244,17 +244,17 @@ export class Task implements Candidate {
     // Thousands of hanging proxies would take twice as long. If the fallback can save them, their repeats show it.
     const mayFallBackAfterTimeout = (): boolean => purpose === "repeat" || !engine.isCrowded || !target.isServing;
     // A site must see each exit as a crawler's first visit.
-    const mayResume =
+    const isRoutine =
       (purpose === "first" || purpose === "working") &&
       !round.rate &&
-      !needsHandshake(this.name, round.stateOf(this.name), now);
+      !needsFullProbe(this.name, round.stateOf(this.name), now);
     const request = {
       proxyId: this.name,
       endpoint,
       credentials,
       check,
       connectOnly,
-      mayResume,
+      isRoutine,
       mayFallBackAfterTimeout,
     };
     const probe = async (limit: AbortSignal): Promise<ProbeResult | undefined> => {

@@ -1,6 +1,6 @@
 // When a check of a proxy is next probed, how urgently, and which slot that uses up.
+import { crc32 } from "node:zlib";
 import { DAY, MINUTE, SECOND } from "../../../lib/clock.ts";
-import { shortHash } from "../../../lib/hash.ts";
 import type { CheckState } from "../../../lib/proxies/check-state.ts";
 import type { HealthCheck } from "../../../lib/proxies/check.ts";
 import type { Options } from "../context.ts";
@@ -38,7 +38,7 @@ export interface Window {
   readonly restMillis: number;
 }
 
-const SLOTS_A_HANDSHAKE = 10;
+const SLOTS_A_FULL_PROBE = 10;
 
 export type Priority = "working" | "inStreak" | "confirmation" | "failing";
 
@@ -119,11 +119,11 @@ function priorityOf({ healthy, failures, triedAt }: CheckState): Priority {
   return failures > 0 ? "inStreak" : "working";
 }
 
-/** A resumed TLS session is too small to show a path that loses large packets. So it may only keep a good verdict, for a while. */
-export function needsHandshake(name: string, state: CheckState | undefined, now: number): boolean {
+/** A routine probe misses some faults, such as a path that loses large packets. So it may only keep a good verdict, for a while. */
+export function needsFullProbe(name: string, state: CheckState | undefined, now: number): boolean {
   if (!state?.healthy || state.failures > 0 || state.unconfirmed) return true;
-  const period = SLOTS_A_HANDSHAKE * state.slotMillis;
-  const phase = Number.parseInt(shortHash(name, 8), 16);
+  const period = SLOTS_A_FULL_PROBE * state.slotMillis;
+  const phase = crc32(name);
   return Math.floor((state.probedAt + phase) / period) !== Math.floor((now + phase) / period);
 }
 

@@ -25,7 +25,7 @@ it("reports each proxy in the order of the list, exits 0 over a dead one, and re
   const first = await probe("list.txt", "--json", "--interval", "1h");
   expect(first).toMatchObject({
     code: 0,
-    stderr: expect.stringMatching(/^State: .*state\.db\nwarning: .*cannot tell a proxy from a web server.*\n$/),
+    stderr: expect.stringMatching(/^State: .*state\.db\n$/),
   });
   expect(first.json).toMatchObject({
     probed: 2,

@@ -23,7 +23,7 @@ async function limited(origin: string, limit: string) {
       limit_conn_zone $server_port zone=open:1m;
       server {
         listen 127.0.0.1:${port} backlog=4096;
-        location / { ${limit} proxy_pass ${origin}; proxy_set_header Host $http_host; }
+        location / { ${limit} proxy_pass ${origin}; proxy_set_header Host $http_host; add_header Via "1.1 nginx"; }
       }
     }`,
   );

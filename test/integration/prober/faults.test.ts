@@ -300,12 +300,40 @@ describe("a request", () => {
 });
 
 describe("a web server in the list", () => {
-  it("passes a plain check, with a warning that the check cannot tell", async () => {
+  const peer = (script: Script) => scripted(script, { scriptsDecoys: true });
+  const OWN_PAGE = { ...failed("UnexpectedBody"), place: "proxy", message: expect.stringContaining("relays nothing") };
+  const paging =
+    (pageOf: (host: string) => string): Script =>
+    (socket, request) =>
+      ok(pageOf(/Host: (.*)/.exec(request.toString())![1]))(socket, request);
+
+  it("fails a plain check that expects no text", async () => {
     const { port } = await forThisTest(startTarget());
-    expect(await testProber().run({ endpoint: { scheme: "http", host: "127.0.0.1", port } })).toMatchObject({
-      ...SUCCESS,
-      warning: expect.stringContaining("cannot tell a proxy from a web server"),
-    });
+    expect(await testProber().run({ endpoint: { scheme: "http", host: "127.0.0.1", port } })).toMatchObject(OWN_PAGE);
+  });
+
+  it.each([
+    ["a bill", scripts.billingPage],
+    ["nothing", ok("")],
+    ["the host and an id", paging((host) => `Pay to visit http://${host}/. Ref a1-${Math.random()}`)],
+  ])("fails if its page shows %s", async (_, script) => {
+    expect(await testProber().run(await peer(script))).toMatchObject(OWN_PAGE);
+  });
+
+  it("is told from a proxy whose error page has the status 200", async () => {
+    const proxy = await peer(paging((host) => (host.endsWith(".invalid") ? "Host not found" : "pong")));
+    const result = await testProber().run(proxy);
+    expect(result).toMatchObject({ ...SUCCESS, warning: expect.stringContaining("may be its own") });
+  });
+
+  it("is told from a proxy that adds no header, at the cost of a second request, except in a routine probe", async () => {
+    const [{ url }, proxy] = [await forThisTest(startTarget()), await peer(scripts.forward())];
+    for (const isRoutine of [false, true]) {
+      const result = await testProber().probe({ ...requestFor(proxy, { url }), isRoutine }, NEVER);
+      expect(result).toMatchObject(SUCCESS);
+      expect(result).not.toHaveProperty("warning");
+    }
+    expect(proxy.requests.map((request) => request.includes(".invalid"))).toEqual([false, true, false]);
   });
 
   it.each([
@@ -314,9 +342,9 @@ describe("a web server in the list", () => {
     ["the status is 204", scripts.answer("HTTP/1.1 204 No Content\r\n\r\n"), { expectedStatusCodes: [200, 204] }],
     ["the reply has Via", scripts.answer("HTTP/1.1 200 OK\r\nVia: 1.1 squid\r\n\r\n"), {}],
   ])("is not suspected when %s", async (_, script, check) => {
-    const result = await testProber().run(await scripted(script), check);
+    const result = await testProber().run(await peer(script), check);
     expect(result).toMatchObject(SUCCESS);
-    expect(result).toHaveProperty("warning", undefined);
+    expect(result).not.toHaveProperty("warning");
   });
 });
 

@@ -34,6 +34,16 @@ describeWith(["openssl"], "a check's headers", () => {
     expect(readSecret).toHaveBeenCalledExactlyOnceWith({ env: "TOKEN" });
   });
 
+  it("cannot be guessed with expectedBody at a target that echoes them", async () => {
+    const proxy = await scripted((socket, request) =>
+      socket.end(`HTTP/1.1 200 OK\r\n\r\n${request.toString().replaceAll("/", "\\/")}`),
+    );
+    const { run } = testProber({ readSecret: async () => "Bearer plantedtoken/secondhalf" });
+    const passes = async (expectedBody: string) =>
+      (await run(proxy, { headers: SECRET, expectedBody })).kind === "success";
+    expect(await Promise.all(["Authorization: ", "Bearer p", "secon"].map(passes))).toEqual([true, false, false]);
+  });
+
   it.each([
     [() => Promise.resolve("planted\r\nX-Evil: 1"), "its secret must be one line of at most 8192 ASCII characters"],
     [() => Promise.reject(new Error("TOKEN is not set")), "TOKEN is not set"],

@@ -107,7 +107,7 @@ describeWith(["squid", "tinyproxy", "microsocks", "danted", "openssl"], "a probe
   it.each([startSquid, startTinyproxy, startMicrosocks])("has no doubt that it is one (%#)", async (start) => {
     const result = await testProber().run(await forThisTest(start()), { url: targets.http.url });
     expect(result).toMatchObject(SUCCESS);
-    expect(result).toHaveProperty("warning", undefined);
+    expect(result).not.toHaveProperty("warning");
   });
 
   it("passes a proxy with no CONNECT for an http target", async () => {

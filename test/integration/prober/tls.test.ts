@@ -58,8 +58,8 @@ describeWith(["openssl"], "TLS in a probe", () => {
   it("resumes a session only where it may, and only with TLS 1.3", async () => {
     const [modern, old] = [await resuming(), await resuming({ maxVersion: "TLSv1.2" })];
     const seen = [];
-    for (const mayResume of [true, true, false, true])
-      seen.push([await modern.run({ mayResume }), await old.run({ mayResume })]);
+    for (const isRoutine of [true, true, false, true])
+      seen.push([await modern.run({ isRoutine }), await old.run({ isRoutine })]);
     expect(seen.join(" ")).toBe("full,full resumed,full full,full resumed,full");
   });
 
@@ -71,7 +71,7 @@ describeWith(["openssl"], "TLS in a probe", () => {
       socket.pipe(connect(impostor.port, "127.0.0.1").on("error", () => {})).pipe(socket);
     });
     await run({});
-    expect([await run({ mayResume: true }), await run({ mayResume: true, endpoint })]).toEqual([
+    expect([await run({ isRoutine: true }), await run({ isRoutine: true, endpoint })]).toEqual([
       "resumed",
       "TLSFailed",
     ]);
@@ -81,7 +81,7 @@ describeWith(["openssl"], "TLS in a probe", () => {
     const { run, server } = await resuming();
     await run({});
     server.setSecureContext({ ...createCa().issue(), ticketKeys: server.getTicketKeys() });
-    const seen = [await run({ mayResume: true }), await run({}), await run({ mayResume: true })];
+    const seen = [await run({ isRoutine: true }), await run({}), await run({ isRoutine: true })];
     expect(seen).toEqual(["resumed", "TLSFailed", "TLSFailed"]);
   });
 
@@ -89,9 +89,9 @@ describeWith(["openssl"], "TLS in a probe", () => {
     const { run, server } = await resuming();
     for (let turn = 0; turn < 12; turn++) {
       server.setTicketKeys(Buffer.alloc(48, turn));
-      await run({ mayResume: true });
+      await run({ isRoutine: true });
     }
-    expect(await run({ mayResume: true })).toBe("full");
+    expect(await run({ isRoutine: true })).toBe("full");
   });
 
   it("goes through an https proxy to both kinds of target, and closes every layer", async () => {

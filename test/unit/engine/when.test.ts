@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { firstTurn, isLate, needsHandshake, nextTurn, windowOf } from "../../../functions/probe-proxies/engine/when.ts";
+import { firstTurn, isLate, needsFullProbe, nextTurn, windowOf } from "../../../functions/probe-proxies/engine/when.ts";
 import { NEVER_PROBED } from "../../../lib/proxies/check-state.ts";
 import { resolveCheck } from "../../../lib/proxies/check.ts";
 
@@ -72,7 +72,7 @@ it.each([
 it("gives a healthy proxy a full handshake once in ten probes, or in each if they are rare, and any other always", () => {
   const fullOf = (name, minutes, rest = {}) =>
     Array.from({ length: 30 }, (_, at) => NOW + at * minutes * 60_000).flatMap((now, at) =>
-      needsHandshake(name, dueIn(0, { probedAt: now - minutes * 60_000, ...rest }), now) ? at : [],
+      needsFullProbe(name, dueIn(0, { probedAt: now - minutes * 60_000, ...rest }), now) ? at : [],
     );
   const turns = ["a", "b", "c", "d"].map((name) => fullOf(name, 1));
   for (const [first, ...later] of turns) expect(later).toEqual([first + 10, first + 20]);
