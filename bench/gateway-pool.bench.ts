@@ -22,7 +22,11 @@ function fleetOf(size: number) {
     const line = (_, at) => `customer-${first + at}:password-${(first + at) * 7919}@127.0.0.1:${upstream.port}\n`;
     writeFileSync(join(cwd, "proxies.txt"), Array.from({ length: size }, line).join(""));
   };
-  const proxies = { files: ["proxies.txt"], directCheck: false, healthCheck: { url: "http://target.test/" } };
+  const proxies = {
+    files: ["proxies.txt"],
+    directCheck: false,
+    healthCheck: { url: "http://target.test/", expectedBody: "pong" },
+  };
   writeFileSync(join(cwd, "rounds.yaml"), JSON.stringify({ proxies }));
   list(0);
   return { cwd, list };

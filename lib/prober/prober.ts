@@ -163,7 +163,7 @@ export function createProber(settings: ProberSettings, names = new NameResolver(
 
   /** Backs off and tries again while this machine is short of something. Never rejects. */
   async function despiteShortages(task: () => Promise<ProbeResult>, signal: AbortSignal): Promise<ProbeResult> {
-    // Every open probe listens to the run's one signal.
+    // Every probe that waits for a name listens to the run's one signal.
     setMaxListeners(0, signal);
     for (let tries = 0; !signal.aborted; tries++) {
       try {

@@ -8,12 +8,11 @@ import { selector } from "../proxies/selector.ts";
 import { duration, httpUrl } from "../schemas.ts";
 import { secret } from "../secret.ts";
 import { backconnect, backconnectFaults } from "./backconnect.ts";
+import { MAX_LABEL_LENGTH } from "./lists/limits.ts";
 import { isLoginColumn, ownFields } from "./lists/own-fields.ts";
 
 const MAX_SOURCES = 100;
 const MAX_LABELS = 16;
-/** As in Kubernetes. */
-const MAX_LABEL_LENGTH = 63;
 const SECRET_FORMS = "{ env: NAME }, { file: PATH } or { ssm: /name }";
 const PRICE_FORM = "write a number with no currency, as in 4 or 0.35";
 const BUDGET_FORM = "write a number of gigabytes above zero, as in 200";

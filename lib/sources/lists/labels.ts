@@ -2,10 +2,10 @@ import type { Labels } from "../../proxies/proxy.ts";
 import { truncate } from "../../text.ts";
 import type { Reading } from "./entry.ts";
 import { fieldNamed, isPlainHeading } from "./fields.ts";
+import { MAX_LABEL_LENGTH } from "./limits.ts";
 import { mayHoldLogin } from "./login.ts";
 import { columnNamed } from "./own-fields.ts";
 
-const MAX_LABEL_LENGTH = 63;
 const MAX_COLUMNS_SHOWN = 30;
 
 interface LabelColumn {

@@ -8,6 +8,8 @@ export const MAX_LINES = 500_000;
 export const MAX_LINE_LENGTH = 4096;
 export const MAX_JSON_CONTAINERS = 4 * MAX_PROXIES;
 export const MAX_JSON_VALUES = 16 * MAX_PROXIES;
+/** As in Kubernetes. */
+export const MAX_LABEL_LENGTH = 63;
 /** Problems past these are only counted. */
 export const MAX_PROBLEMS = 100;
 
