@@ -29,7 +29,10 @@ export function* jsonPieces(document: object): Iterable<string> {
   // JSON.stringify leaves some control characters as they are.
   const write = (value: unknown): string => printableLines(JSON.stringify(value, undefined, 2));
   const long = Object.entries(document).find(([, value]) => Array.isArray(value) && value.length > ROWS_A_PIECE);
-  if (!long) return yield `${write(document)}\n`;
+  if (!long) {
+    yield `${write(document)}\n`;
+    return;
+  }
   const [key, rows] = long as [string, unknown[]];
   const opening = `\n  ${write(key)}: [`;
   const [before, after] = write({ ...document, [key]: [] }).split(opening);
