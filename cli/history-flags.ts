@@ -1,6 +1,5 @@
 import { type Command, Option } from "commander";
 import * as z from "zod";
-import { LoginReader } from "../functions/probe-proxies/job.ts";
 import { DAY } from "../lib/clock.ts";
 import { UsageError } from "../lib/errors.ts";
 import { findProxies, isName, readPoolAround, requireNames, withDeparted } from "../lib/pool/find.ts";
@@ -12,6 +11,7 @@ import { type Journal, newJournal } from "../lib/runtime/journal.ts";
 import { duration } from "../lib/schemas.ts";
 import { KEPT_DAYS } from "../lib/state/day-log.ts";
 import { addSelector, type CommonFlags, fleetName, newCommand, parsedBy } from "./flags.ts";
+import { searchOf } from "./proxy-search.ts";
 
 /** Given the time now. */
 type Moment = (now: number) => number;
@@ -87,7 +87,7 @@ async function namesOf(host: Host, query: HistoryQuery, proxy: string): Promise<
   const names = isName(proxy) ? [proxy.trim()] : undefined;
   const isAsked = ({ id }: { id: string }): boolean => ids.has(id);
   const { fleets } = await (names ? readPoolAround(host, proxy) : readPool(host, (stored) => stored.filter(isAsked)));
-  const search = new LoginReader().search(host, fleets.filter(isAsked));
+  const search = searchOf(host, fleets.filter(isAsked));
   // One that left before the window has nothing to show, but is no mistake.
   for (const from of [query.window.from, now - KEPT_DAYS * DAY]) {
     const { departed, problems } = await readDeparted(host, { window: { from, to: now }, fleet: query.fleet, names });

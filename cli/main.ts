@@ -8,7 +8,7 @@ import { COMMAND_NAMES, exampleLines, loadCommand, TASKS } from "./tasks.ts";
 const program = new Command("rounds").description(manifest.description).version(manifest.version).exitOverride();
 program.configureOutput({ outputError }).configureHelp({ subcommandTerm: (command) => command.name() });
 const [first = ""] = process.argv.slice(2);
-const needsOne = ["--version", ...COMMAND_NAMES].includes(first);
+const needsOne = COMMAND_NAMES.includes(first);
 for (const [task, commands] of Object.entries(TASKS)) {
   program.commandsGroup(`${task}:`);
   for (const help of commands.filter(([name]) => name === first || !needsOne)) {

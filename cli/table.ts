@@ -3,6 +3,9 @@ import stringWidth from "fast-string-width";
 import { printable } from "../lib/printable.ts";
 import { type Colour, paint } from "./output.ts";
 
+/** Nearly every column is ASCII, and to measure anything else is slow. */
+const PLAIN = /^[ -~]*$/;
+
 export type Cell = string | { readonly text: string; readonly colour: Colour };
 
 export function table(headings: readonly string[], rows: readonly (readonly Cell[])[]): string {
@@ -33,8 +36,10 @@ export function columnTable<Row>(columns: readonly Column<Row>[], rows: readonly
 }
 
 function padded(cells: readonly Cell[]): string[] {
-  const texts = cells.map((cell) => printable(typeof cell === "string" ? cell : cell.text));
-  const widths = texts.map((text) => stringWidth(text));
+  const given = cells.map((cell) => (typeof cell === "string" ? cell : cell.text));
+  const isPlain = given.every((text) => PLAIN.test(text));
+  const texts = isPlain ? given : given.map(printable);
+  const widths = texts.map((text) => (isPlain ? text.length : stringWidth(text)));
   const widest = widths.reduce((most, width) => Math.max(most, width));
   return texts.map((text, at) => {
     const cell = cells[at];

@@ -33,7 +33,14 @@ export function truncate(text: string, maxLength: number): string {
   return text.length <= maxLength ? text : `${text.slice(0, maxLength - 1).replace(/[\ud800-\udbff]$/, "")}…`;
 }
 
+/** As in 1,000. The first call of `toLocaleString` takes a tenth as long as Node's whole start. */
+export function grouped(amount: number): string {
+  return Number.isSafeInteger(amount)
+    ? String(amount).replace(/\B(?=(?:\d{3})+$)/g, ",")
+    : amount.toLocaleString("en-US");
+}
+
 /** As in `count(3, "proxy", "proxies")`. */
 export function count(amount: number, one: string, many = `${one}s`): string {
-  return `${amount.toLocaleString("en-US")} ${amount === 1 ? one : many}`;
+  return `${grouped(amount)} ${amount === 1 ? one : many}`;
 }

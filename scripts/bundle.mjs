@@ -50,15 +50,22 @@ const pureKubernetesModels = {
 const REQUIRE =
   'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);';
 
+const SHEBANG = "#!/usr/bin/env node";
+
+const COMMON = {
+  absWorkingDir: ROOT,
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  target: "node20.19",
+  logLevel: "warning",
+};
+
 async function bundle(outdir, options) {
   await rm(outdir, { recursive: true, force: true });
   return build({
-    absWorkingDir: ROOT,
+    ...COMMON,
     outdir,
-    bundle: true,
-    platform: "node",
-    format: "esm",
-    target: "node20.19",
     // What is imported dynamically stays in a file of its own, and costs nothing until then.
     splitting: true,
     // The AWS SDK's ES modules can be tree-shaken; its CommonJS files cannot.
@@ -68,18 +75,21 @@ async function bundle(outdir, options) {
     // node-fetch, under the Kubernetes client, carries this 300 KB stand-in for a Node with no URL class.
     alias: { "whatwg-url": "node:url" },
     metafile: true,
-    logLevel: "warning",
     ...options,
   });
 }
 
 /** Writes rounds.js and its chunks. libsql is native, so it stays a dependency. */
-export const bundleCli = (outdir) =>
-  bundle(outdir, {
-    entryPoints: { rounds: "cli/rounds.ts", "parse-list": "cli/parse-list.ts" },
+export async function bundleCli(outdir) {
+  const built = await bundle(outdir, {
+    entryPoints: ["cli/main.ts", "cli/parse-list.ts"],
+    inject: ["cli/core.ts"],
     external: ["libsql"],
-    banner: { js: `#!/usr/bin/env node\n${REQUIRE}` },
   });
+  // It is built apart, so that nothing is loaded ahead of it.
+  await build({ ...COMMON, outdir, entryPoints: ["cli/rounds.ts"], external: ["./main.js"], banner: { js: SHEBANG } });
+  return built;
+}
 
 /** Writes handler.mjs and its chunks. */
 export const bundleFunction = (name, outdir) =>

@@ -1,4 +1,3 @@
-import { LoginReader } from "../../functions/probe-proxies/job.ts";
 import { timestamp } from "../../lib/clock.ts";
 import { UsageError } from "../../lib/errors.ts";
 import { NO_EXIT, targetsOfProxy, targetsOfSession } from "../../lib/pool/ban-targets.ts";
@@ -13,6 +12,7 @@ import { listBindings, sessionName } from "../../lib/state/sessions.ts";
 import { count } from "../../lib/text.ts";
 import { type CommonFlags, lengthUpTo, newCommand, parsedBy } from "../flags.ts";
 import { printReport } from "../output.ts";
+import { searchOf } from "../proxy-search.ts";
 import { withSession } from "../session.ts";
 import { table } from "../table.ts";
 
@@ -72,7 +72,7 @@ export const unban = newCommand("unban", "Lift the bans of a proxy, of a site, o
 
 async function namesOf(host: Host, given: string): Promise<string[]> {
   const { fleets } = await readPoolAround(host, given);
-  return requireNames(await findOneProxy(given, new LoginReader().search(host, fleets)));
+  return requireNames(await findOneProxy(given, searchOf(host, fleets)));
 }
 
 async function targetsOf(
@@ -86,7 +86,7 @@ async function targetsOf(
     return targetsOfSession(bindings.values(), flags.site, restrictions);
   }
   const { fleets } = await readPoolAround(host, given);
-  const names = await targetsOfProxy(given, new LoginReader().search(host, fleets));
+  const names = await targetsOfProxy(given, searchOf(host, fleets));
   if (names.length > 0) return names;
   throw new UsageError(`${NO_EXIT} Ban a --session, or use \`rounds pause\`.`);
 }

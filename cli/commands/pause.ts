@@ -1,4 +1,3 @@
-import { LoginReader } from "../../functions/probe-proxies/job.ts";
 import { timestamp } from "../../lib/clock.ts";
 import { UsageError } from "../../lib/errors.ts";
 import { problemsOf } from "../../lib/pool/doubts.ts";
@@ -11,9 +10,10 @@ import type { FleetProxy } from "../../lib/proxies/view.ts";
 import type { Host } from "../../lib/runtime/job.ts";
 import { newJournal } from "../../lib/runtime/journal.ts";
 import { addPause, endPauses, MAX_PAUSE_MILLIS, readPauses } from "../../lib/state/pauses.ts";
-import { count } from "../../lib/text.ts";
+import { count, grouped } from "../../lib/text.ts";
 import { type CommonFlags, lengthUpTo, newCommand, parsedBy } from "../flags.ts";
 import { printReport } from "../output.ts";
+import { searchOf } from "../proxy-search.ts";
 import { withSession } from "../session.ts";
 
 interface Flags extends CommonFlags {
@@ -71,7 +71,7 @@ export const resume = newCommand("resume", "End a pause early")
       const paused = inUse(fleets).filter((proxy) => pauses.until(proxy) > 0);
       const stillPaused = paused.filter((proxy) => after.pauses.until(proxy) > 0).length;
       const resumed = paused.length - stillPaused;
-      const summary = `Resumed ${count(resumed, "proxy", "proxies")}.${stillPaused ? ` Still paused: ${stillPaused.toLocaleString("en-US")}.` : ""}`;
+      const summary = `Resumed ${count(resumed, "proxy", "proxies")}.${stillPaused ? ` Still paused: ${grouped(stillPaused)}.` : ""}`;
       const warnings = problemsOf({ ...pool, restrictionProblems: after.problems });
       printReport({ ...newJournal(), warnings, result: { resumed, stillPaused }, summary }, flags, () => "");
     });
@@ -91,7 +91,7 @@ async function scopeOf(
   flags: Flags,
   known: ReadonlySet<string> = new Set(),
 ): Promise<Scope> {
-  const search = new LoginReader().search(host, fleets);
+  const search = searchOf(host, fleets);
   const names = new Set<string>();
   for (const [at, text] of given.entries()) {
     const found = known.has(text)

@@ -1,5 +1,4 @@
 import { Option } from "commander";
-import { LoginReader } from "../../functions/probe-proxies/job.ts";
 import { UsageError } from "../../lib/errors.ts";
 import { problemsOf, staleWarnings, unlistedWarnings, whyAwaited, whyUnknown } from "../../lib/pool/doubts.ts";
 import type { FleetView } from "../../lib/pool/fleet-view.ts";
@@ -14,9 +13,11 @@ import { asJson, describeDoubts, type FleetProxy } from "../../lib/proxies/view.
 import { withEnvironment } from "../../lib/runtime/environment.ts";
 import type { Environment } from "../../lib/runtime/job.ts";
 import { didItsWork } from "../../lib/state/runs.ts";
+import { grouped } from "../../lib/text.ts";
 import { addSelector, type CommonFlags, fleetName, newClusterCommand, parsedBy } from "../flags.ts";
 import { note, print, printProblems, printReport } from "../output.ts";
 import { groupCsv, groupsOf, groupTable } from "../proxy-groups.ts";
+import { openLogins } from "../proxy-search.ts";
 import { proxyCsv, proxyTable } from "../proxy-table.ts";
 import { withSession } from "../session.ts";
 
@@ -74,7 +75,7 @@ async function showProxies(environment: Environment, flags: Flags): Promise<void
   const all = selected(fleets, query);
   const usable = pool(fleets, query);
   const shown = flags.healthy ? usable : flags.unhealthy ? unfit(all, usable, flags) : all;
-  const logins = flags.credentials ? await new LoginReader().find(environment, fleets, shown) : undefined;
+  const logins = flags.credentials ? await (await openLogins()).find(environment, fleets, shown) : undefined;
   const upstreamOf = logins?.upstreamOf ?? withoutLogin;
   const problems = [...problemsOf(stored), ...(logins?.problems ?? [])];
   // A script would take an empty list for a dead fleet.
@@ -135,10 +136,9 @@ function unfit(all: readonly FleetProxy[], usable: readonly FleetProxy[], flags:
 
 /** Says why the pool is smaller than the number of healthy proxies. */
 function poolNote(all: readonly FleetProxy[], usable: readonly FleetProxy[], flags: Flags): string {
-  const amount = (value: number): string => value.toLocaleString("en-US");
-  if (flags.site !== undefined) return `; ${amount(usable.length)} in the pool for ${flags.site}`;
+  if (flags.site !== undefined) return `; ${grouped(usable.length)} in the pool for ${flags.site}`;
   const paused = tally(all).healthy - usable.length;
-  return paused > 0 ? `; ${amount(paused)} of the healthy paused` : "";
+  return paused > 0 ? `; ${grouped(paused)} of the healthy paused` : "";
 }
 
 function inNamespace(fleet: FleetView, namespace: string | undefined): FleetView {

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { duration } from "../schemas.ts";
-import { count } from "../text.ts";
+import { count, grouped } from "../text.ts";
 import { matches, selector } from "./selector.ts";
 import type { ProxyView } from "./view.ts";
 
@@ -41,7 +41,7 @@ export function judgeRule(
     ...(healthy + active.length - judged.length < minHealthy ? [String(minHealthy)] : []),
   ];
   const share = `${Math.floor((100 * healthy) / (judged.length || 1))}%`;
-  const found = `${healthy.toLocaleString("en-US")} of ${count(judged.length, "proxy", "proxies")} healthy (${share})`;
+  const found = `${grouped(healthy)} of ${count(judged.length, "proxy", "proxies")} healthy (${share})`;
   return {
     isLow: judged.length === 0 ? undefined : wanted.length > 0,
     message:

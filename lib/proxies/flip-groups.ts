@@ -1,6 +1,6 @@
 import { timestamp } from "../clock.ts";
 import { groupBy } from "../group-by.ts";
-import { count, truncate } from "../text.ts";
+import { count, grouped, truncate } from "../text.ts";
 import type { ProxyEvent } from "./event.ts";
 import type { Labels } from "./proxy.ts";
 import { labelValue } from "./selector.ts";
@@ -64,7 +64,7 @@ function groupOf(to: FlipGroup["to"], flips: readonly LabelledFlip[]): FlipGroup
   const causes =
     reasons.length === 1 ? reasons.map(([reason]) => reason) : reasons.map((pair) => `${pair[0]} (${pair[1]})`);
   const message = [
-    `${proxies.toLocaleString("en-US")} ${to === "healthy" ? "up" : "down"} at ${name}`,
+    `${grouped(proxies)} ${to === "healthy" ? "up" : "down"} at ${name}`,
     check === "default" ? "" : ` for ${check}`,
     subnets.length === 0 ? "" : `, in ${subnets.length === 1 ? subnets[0] : count(subnets.length, "subnet")}`,
     flips.length > proxies ? `, ${count(flips.length, "time")}` : "",

@@ -23,7 +23,7 @@ export interface Counts {
 /** The worst moment of a step. All counts are zero if nothing was probed or paused in it. */
 export interface ChartPoint extends Span, Counts {}
 
-export const NO_COUNTS: Counts = { listed: 0, up: 0, down: 0, held: 0, paused: 0 };
+const NO_COUNTS: Counts = { listed: 0, up: 0, down: 0, held: 0, paused: 0 };
 
 /** Adds periods up into steps of equal length. */
 export class UptimeChart {

@@ -1,5 +1,5 @@
 import { SECOND } from "../clock.ts";
-import { count, truncate } from "../text.ts";
+import { count, grouped, truncate } from "../text.ts";
 import { type CheckState, recentAfter } from "./check-state.ts";
 import type { HealthCheck } from "./check.ts";
 import type { ConclusiveResult } from "./result.ts";
@@ -104,8 +104,7 @@ export function describeTally(counts: Tally): string {
 }
 
 export function describeVerdicts({ healthy, unhealthy, unknown }: Tally): string {
-  const amount = (value: number): string => value.toLocaleString("en-US");
-  const parts = [`${amount(healthy)} healthy`, `${amount(unhealthy)} unhealthy`];
-  if (unknown > 0) parts.push(`${amount(unknown)} without a verdict`);
+  const parts = [`${grouped(healthy)} healthy`, `${grouped(unhealthy)} unhealthy`];
+  if (unknown > 0) parts.push(`${grouped(unknown)} without a verdict`);
   return parts.join(", ");
 }

@@ -1,5 +1,4 @@
 import { readSecret } from "../secret.ts";
-import { connectKube } from "../kube/connect.ts";
 import type { Kube } from "../kube/kube.ts";
 import type { Environment, Host } from "./job.ts";
 import { newJournal } from "./journal.ts";
@@ -11,7 +10,7 @@ export async function withEnvironment<T>(host: Host, work: (environment: Environ
     return await work({
       ...host,
       journal: newJournal(),
-      kube: () => (kube ??= connectKube(host.config)),
+      kube: () => (kube ??= import("../kube/connect.ts").then(({ connectKube }) => connectKube(host.config))),
       secret: (reference) => readSecret(reference, host.config),
     });
   } finally {

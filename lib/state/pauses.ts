@@ -6,6 +6,7 @@ import { type Labelled, type Pause, Pauses, type Scope, scopeTest } from "../pro
 import { selector } from "../proxies/selector.ts";
 import { type Document, type DocumentType, listDocuments, writeDocument } from "../store/documents.ts";
 import type { ListRange, Store } from "../store/store.ts";
+import { grouped } from "../text.ts";
 import { KEPT_DAYS } from "./day-log.ts";
 
 export const PAUSES_PARTITION = "probe-proxies#pauses";
@@ -63,7 +64,7 @@ export async function addPause({ store, clock }: Context, covered: Scope, millis
   const all = [...(await readPauses(store, from)).pauses.all, pause];
   for (const { most, what, sizeOf } of LIMITS) {
     if (sizeOf(pause) > 0 && all.reduce((total, it) => total + sizeOf(it), 0) > most) {
-      const limit = `${most.toLocaleString("en-US")} ${what}`;
+      const limit = `${grouped(most)} ${what}`;
       throw new UsageError(`there can be at most ${limit} at a time. Resume some, or cover many with one selector.`);
     }
   }

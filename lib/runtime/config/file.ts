@@ -1,21 +1,21 @@
 import { dirname, resolve } from "node:path";
 import { UsageError } from "../../errors.ts";
 import { MEBIBYTE, readTextFile } from "../../text.ts";
-import { parseYaml } from "../../yaml.ts";
-import type { Declaration } from "../declaration.ts";
-import { type Config, parseConfigOf } from "./config.ts";
+import { type Config, type ConfiguredJob, parseConfigOf } from "./config.ts";
 
 export const DEFAULT_CONFIG_FILE = "rounds.yaml";
 const MAX_CONFIG_BYTES = MEBIBYTE / 4;
 
 /** `data` is the file as written, which is what a function's bundle carries. */
 export async function readConfigFile(
-  jobs: readonly Declaration[],
+  jobs: readonly ConfiguredJob[] | ((data: object) => Promise<ConfiguredJob[]>),
   path: string,
 ): Promise<{ config: Config; data: unknown; isEmpty: boolean }> {
+  const { parseYaml } = await import("../../yaml.ts");
   const [document, second] = parseYaml(await readTextFile(path, MAX_CONFIG_BYTES), path);
   if (second) throw new UsageError(`${second.placeOf([])}: a second YAML document starts here. Remove the --- line.`);
   const data = document?.value ?? {};
-  const config = parseConfigOf(jobs, data, dirname(resolve(path)), (keys) => document?.placeOf(keys) ?? path);
+  const known = typeof jobs === "function" ? await jobs(data) : jobs;
+  const config = parseConfigOf(known, data, dirname(resolve(path)), (keys) => document?.placeOf(keys) ?? path);
   return { config: { ...config, path: resolve(path) }, data, isEmpty: !document };
 }

@@ -3,6 +3,7 @@ import { describe, expect, it } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import * as z from "zod";
 import { configuredJobs, JOBS, parseConfig } from "../../../functions/jobs.ts";
+import { jobsFor } from "../../../functions/sections.ts";
 import { deploymentOf } from "../../../infra/stack/deployment.ts";
 import { refusalsOf } from "../../../infra/stack/refusals.ts";
 import { stackOf } from "../../../infra/stack/stack.ts";
@@ -22,6 +23,18 @@ it("every folder in functions is a listed job, with a handler, a page and a role
   expect(parse(read("infra/kustomization.yaml")).resources).toEqual(
     expect.arrayContaining(NAMES.map((name) => `rbac/${name}.yaml`)),
   );
+});
+
+it("a command, which loads no job, knows the config as the jobs declare it", async () => {
+  const shapeOf = ({ name, section, isOn, aws }) => ({
+    name,
+    section,
+    worker: aws.worker?.name,
+    on: [true, false].map((sync) => isOn?.({ monitors: { sync } })),
+  });
+  const data = Object.fromEntries(JOBS.map(({ section }) => [section.key, {}]));
+  expect((await jobsFor(data)).map(shapeOf)).toEqual(JOBS.map(shapeOf));
+  expect(parseConfigOf(await jobsFor({}), {}, "/")).toEqual(parseConfig({}, "/"));
 });
 
 describe("the shipped RBAC", () => {
