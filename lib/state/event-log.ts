@@ -19,7 +19,10 @@ import { dayOf, endOfDay, expiryOf, KEPT_DAYS } from "./day-log.ts";
 import { fleetPartition } from "./fleets.ts";
 
 const PREFIX = "events/";
-/** To add to a part is to write all of it again, so a day goes on in a new one after this many. */
+/**
+ * To add to a part is to write all of it again, so a day goes on in a new one after this many. A proxy that flaps all
+ * day has 576 events by default, which take about 6 KB.
+ */
 const EVENTS_A_PART = 200;
 const PARTS_A_READ = 100;
 
