@@ -1,5 +1,6 @@
 import prettyMs from "pretty-ms";
 import { MINUTE } from "../lib/clock.ts";
+import { oncePerKey } from "../lib/once.ts";
 import { describeHold } from "../lib/proxies/hold.ts";
 import { ownLabels } from "../lib/proxies/labels.ts";
 import type { RestrictionsView } from "../lib/proxies/restrictions.ts";
@@ -15,8 +16,10 @@ const MAX_BANS_SHOWN = 3;
 /** Columns that would be empty, or the same in every row, are left out. */
 export function proxyTable(proxies: readonly Row[], now: number): string {
   const checkNames = new Set(proxies.flatMap(({ checks }) => Object.keys(checks)));
-  const left = (until: string): string =>
-    prettyMs(Math.max(1, Math.ceil((Date.parse(until) - now) / MINUTE)) * MINUTE, { unitCount: 2 });
+  const left = oncePerKey((until: string) =>
+    prettyMs(Math.max(1, Math.ceil((Date.parse(until) - now) / MINUTE)) * MINUTE, { unitCount: 2 }),
+  );
+  const age = oncePerKey((time: string) => ago(now - Date.parse(time)));
   const columns: Column<Row>[] = [
     { heading: "FLEET", cell: ({ fleet }) => fleet, isShown: proxies.some(({ fleet }) => fleet !== proxies[0]?.fleet) },
     { heading: "LINE", cell: ({ line }) => String(line ?? ""), isShown: proxies.some(({ line }) => line) },
@@ -25,10 +28,10 @@ export function proxyTable(proxies: readonly Row[], now: number): string {
     { heading: "VERDICT", cell: verdictCell },
     { heading: "LATENCY", cell: ({ latencyMillis }) => (latencyMillis === null ? "-" : `${latencyMillis} ms`) },
     { heading: "EXIT", cell: exitCell, isShown: proxies.some(({ exitAddress }) => exitAddress) },
-    { heading: "PROBED", cell: ({ lastProbe }) => (lastProbe ? ago(now - Date.parse(lastProbe)) : "never") },
+    { heading: "PROBED", cell: ({ lastProbe }) => (lastProbe ? age(lastProbe) : "never") },
     {
       heading: "SINCE",
-      cell: ({ since }) => (since ? ago(now - Date.parse(since)) : "-"),
+      cell: ({ since }) => (since ? age(since) : "-"),
       isShown: proxies.some(({ since }) => since),
     },
     ...[...checkNames]

@@ -1,9 +1,9 @@
-/** Asks once for each key. Later callers share that answer, or that failure. */
-export function oncePerKey<T>(ask: (key: string) => Promise<T>): (key: string) => Promise<T> {
-  const answers = new Map<string, Promise<T>>();
+/** Asks once for each key. Later callers share that answer or, if it is a promise, that failure. */
+export function oncePerKey<T, Key = string>(ask: (key: Key) => T): (key: Key) => T {
+  const answers = new Map<Key, T>();
   return (key) => {
-    const answer = answers.get(key) ?? ask(key);
-    answers.set(key, answer);
+    let answer = answers.get(key);
+    if (answer === undefined) answers.set(key, (answer = ask(key)));
     return answer;
   };
 }

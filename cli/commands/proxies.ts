@@ -1,5 +1,6 @@
 import { Option } from "commander";
 import { UsageError } from "../../lib/errors.ts";
+import { oncePerKey } from "../../lib/once.ts";
 import { problemsOf, staleWarnings, unlistedWarnings, whyAwaited, whyUnknown } from "../../lib/pool/doubts.ts";
 import type { FleetView } from "../../lib/pool/fleet-view.ts";
 import { type Pool, readPool, THE_CLUSTER } from "../../lib/pool/reader.ts";
@@ -76,13 +77,14 @@ async function showProxies(environment: Environment, flags: Flags): Promise<void
   const usable = pool(fleets, query);
   const shown = flags.healthy ? usable : flags.unhealthy ? unfit(all, usable, flags) : all;
   const logins = flags.credentials ? await (await openLogins()).find(environment, fleets, shown) : undefined;
-  const upstreamOf = logins?.upstreamOf ?? withoutLogin;
+  const upstreamOf = logins ? oncePerKey(logins.upstreamOf) : withoutLogin;
   const problems = [...problemsOf(stored), ...(logins?.problems ?? [])];
   // A script would take an empty list for a dead fleet.
   if (flags.healthy && problems.length === 0 && !usable.some(upstreamOf)) {
     problems.push(...awaited, ...whyUnknown(fleets, flags.selector, usable));
   } else {
-    journal.warnings.push(...awaited, ...unlistedWarnings(logins ? shown.filter(logins.isUnlisted) : []));
+    const unlisted = logins ? shown.filter((proxy) => !upstreamOf(proxy) && logins.isUnlisted(proxy)) : [];
+    journal.warnings.push(...awaited, ...unlistedWarnings(unlisted));
   }
   journal.warnings.push(...staleWarnings(fleets, clock.now()));
   journal.faults.push(...problems.map((message) => ({ scope: "job" as const, message })));
@@ -97,7 +99,7 @@ async function showProxies(environment: Environment, flags: Flags): Promise<void
   }
 
   const rows = shown.flatMap((proxy) => {
-    const upstream = logins?.upstreamOf(proxy);
+    const upstream = logins && upstreamOf(proxy);
     // A proxy whose login cannot be had is of no use.
     if (logins && !upstream && flags.healthy) return [];
     return { ...asJson(proxy), ...restrictions.of(proxy), ...(upstream && loginFields(upstream)) };

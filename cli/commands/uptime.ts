@@ -1,5 +1,6 @@
 import prettyMs from "pretty-ms";
 import { SECOND, timestamp } from "../../lib/clock.ts";
+import { oncePerKey } from "../../lib/once.ts";
 import { readUptime } from "../../lib/pool/history.ts";
 import { type UptimeRow, uptimeText } from "../../lib/proxies/uptime.ts";
 import { count } from "../../lib/text.ts";
@@ -9,6 +10,10 @@ import { withSession } from "../session.ts";
 import { type Column, columnTable, csv, table } from "../table.ts";
 
 const FIGURES = ["uptime", "outages", "downSeconds", "unknownSeconds", "upSeconds", "pausedSeconds"];
+
+const length = oncePerKey((seconds: number) =>
+  seconds === 0 ? "-" : prettyMs(seconds * SECOND, { unitCount: 2, hideYear: true }),
+);
 
 export const uptime = newHistoryCommand("uptime", "Show how much of the time each proxy or group was up", "7d")
   .option("--group-by <label>", "a row for each value of a label, as in vendor or subnet")
@@ -64,8 +69,4 @@ function uptimeTable(rows: readonly UptimeRow[], groupBy: string | undefined): s
     { heading: "PAUSED", cell: ({ pausedSeconds }) => length(pausedSeconds), isShown: hasPauses },
   ];
   return columnTable(columns, rows);
-}
-
-function length(seconds: number): string {
-  return seconds === 0 ? "-" : prettyMs(seconds * SECOND, { unitCount: 2, hideYear: true });
 }

@@ -40,14 +40,16 @@ export function tableOfList({ pages, name, options }: ListText): LoginTable {
 export function accessIn(table: LoginTable, name: string): ProxyAccess | undefined {
   const key = `[${JSON.stringify(name)},`;
   for (let low = 0, high = table.length; low < high;) {
-    const [start, end] = lineAround(table, (low + high) >>> 1);
+    // A search forwards is several times as fast as one backwards.
+    const next = table.indexOf("\n", (low + high) >>> 1) + 1;
+    const start = next > 0 && next < high ? next : low;
     const found = table.slice(start, start + key.length);
     if (found === key) {
-      const [, endpoint, username, password = ""] = JSON.parse(table.slice(start, end)) as Row;
+      const [, endpoint, username, password = ""] = JSON.parse(table.slice(start, endOfLine(table, start))) as Row;
       return { endpoint, credentials: username === undefined ? undefined : { username, password } };
     }
-    if (found < key) low = end + 1;
-    else high = start - 1;
+    if (found < key) low = endOfLine(table, start) + 1;
+    else high = start;
   }
   return undefined;
 }
@@ -56,14 +58,15 @@ export function accessIn(table: LoginTable, name: string): ProxyAccess | undefin
 export function hasLostMost(before: LoginTable, after: LoginTable): boolean {
   if (!before) return false;
   const names = Array.from({ length: SAMPLES }, (_, at) => {
-    const line = before.slice(...lineAround(before, Math.floor(((at + 0.5) * before.length) / SAMPLES)));
+    const within = Math.floor(((at + 0.5) * before.length) / SAMPLES);
+    const line = before.slice(before.lastIndexOf("\n", within - 1) + 1, endOfLine(before, within));
     return (JSON.parse(line) as Row)[0];
   });
   const sampled = [...new Set(names)];
   return sampled.filter((name) => !accessIn(after, name)).length > sampled.length / 2;
 }
 
-function lineAround(table: LoginTable, at: number): [start: number, end: number] {
+function endOfLine(table: LoginTable, at: number): number {
   const end = table.indexOf("\n", at);
-  return [table.lastIndexOf("\n", at - 1) + 1, end < 0 ? table.length : end];
+  return end < 0 ? table.length : end;
 }

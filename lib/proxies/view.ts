@@ -1,4 +1,5 @@
 import { SECOND, timestamp } from "../clock.ts";
+import { oncePerKey } from "../once.ts";
 import { count } from "../text.ts";
 import { type CheckState, recentResults } from "./check-state.ts";
 import { labelsOf } from "./labels.ts";
@@ -65,9 +66,10 @@ const NO_CHECKS = Object.freeze({});
 
 /** Gives the function that shows a proxy of this fleet. Its `labels` are all that a selector sees. */
 export function viewer(fleet: string, sites: CheckSites = {}): (record: ProxyRecord, labels?: Labels) => FleetProxy {
-  const recentOf = memoized((recent) => recentResults({ recent }));
+  // A fleet's probes fall in few seconds and have few histories, so each text is made once, and shared.
+  const recentOf = oncePerKey((recent: number) => recentResults({ recent }));
   const named = Object.entries(sites);
-  const secondOf = memoized((second) => timestamp(second * SECOND));
+  const secondOf = oncePerKey((second: number) => timestamp(second * SECOND));
   const timeOf = (millis: number): string => secondOf(Math.floor(millis / SECOND));
 
   function checksOf({ checks }: ProxyRecord): ProxyView["checks"] {
@@ -104,16 +106,6 @@ export function viewer(fleet: string, sites: CheckSites = {}): (record: ProxyRec
       recent: recentOf(state.recent),
       dueAt: state.skip ? null : state.slot + state.slotMillis,
     };
-  };
-}
-
-/** A fleet's probes fall in few seconds and have few histories, so each text is made once, and shared. */
-function memoized(write: (value: number) => string): (value: number) => string {
-  const texts = new Map<number, string>();
-  return (value) => {
-    let text = texts.get(value);
-    if (text === undefined) texts.set(value, (text = write(value)));
-    return text;
   };
 }
 

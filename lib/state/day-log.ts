@@ -1,12 +1,15 @@
 import { DAY } from "../clock.ts";
+import { oncePerKey } from "../once.ts";
 import { decodeDocument, type Document, type DocumentType, UnreadableDocumentError } from "../store/documents.ts";
 import type { Key, Store } from "../store/store.ts";
 
 /** A log is kept by UTC day, in documents named `PREFIX/DAY/PART`. */
 export const KEPT_DAYS = 90;
 
+const dateOf = oncePerKey((day: number) => new Date(day * DAY).toISOString().slice(0, 10));
+
 export function dayOf(time: number): string {
-  return new Date(time).toISOString().slice(0, 10);
+  return dateOf(Math.floor(time / DAY));
 }
 
 export function expiryOf(day: string): number {
