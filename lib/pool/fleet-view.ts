@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from "node:util";
 import { pMapIterable } from "p-map";
 import type { Clock } from "../clock.ts";
 import { type FleetProxy, withSharedExits } from "../proxies/view.ts";
@@ -34,7 +33,8 @@ export async function readFleet(
   { names, address }: Focus = {},
 ): Promise<{ view: FleetView; wastedBytes: number }> {
   // Each proxy's view holds these.
-  const known = last?.name === fleet.name && isDeepStrictEqual(last.checks, fleet.checks) ? last.parts : [];
+  const isSame = last?.name === fleet.name && JSON.stringify(last.checks) === JSON.stringify(fleet.checks);
+  const known = isSame ? last.parts : [];
   const fetching = pMapIterable(
     indexesOf([0, fleet.bucketCount - 1]),
     (index) =>
