@@ -2,13 +2,13 @@ import { resolve } from "node:path";
 import type { Result } from "../functions/probe-proxies/job.ts";
 import { messageOf } from "../lib/errors.ts";
 import type { Endpoint } from "../lib/proxies/endpoint.ts";
-import { OWNER_ONLY, replaceFile } from "../lib/replace-file.ts";
+import { replaceFile } from "../lib/replace-file.ts";
 import type { Host, Report } from "../lib/runtime/job.ts";
 import { openListFile } from "../lib/sources/files.ts";
 import { byName } from "../lib/sources/identity.ts";
 import { keepEntries } from "../lib/sources/lists/keep.ts";
 import { parseProxyList } from "../lib/sources/lists/parse.ts";
-import { count } from "../lib/text.ts";
+import { count, OWNER_ONLY } from "../lib/text.ts";
 import { note } from "./output.ts";
 
 /** Writes the entries of `list` that the report calls healthy, as the list has them. A failure goes into the report. */

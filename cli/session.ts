@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { systemClock } from "../lib/clock.ts";
-import { jobsFor } from "../functions/sections.ts";
-import { type Config, parseConfigOf } from "../lib/runtime/config/config.ts";
+import { emptyConfig, jobsFor } from "../functions/sections.ts";
+import type { Config } from "../lib/runtime/config/config.ts";
 import { DEFAULT_CONFIG_FILE, readConfigFile } from "../lib/runtime/config/file.ts";
 import type { Host } from "../lib/runtime/job.ts";
 import { childController } from "../lib/signals.ts";
@@ -46,7 +46,7 @@ export async function loadConfig(flags: CommonFlags): Promise<Config> {
   const path = configPath(flags);
   const file = path === undefined ? undefined : await readConfigFile(jobsFor, path);
   if (file?.isEmpty) complain("warning", `${path} is empty, so it names no proxies and turns no job on.`);
-  const config = file?.config ?? parseConfigOf(await jobsFor({}), {}, process.cwd());
+  const config = file?.config ?? emptyConfig(process.cwd());
   const kubernetes = {
     ...config.kubernetes,
     ...(flags.context && { context: flags.context, eks: undefined }),

@@ -38,3 +38,8 @@ export function jobsFor(data: object): Promise<ConfiguredJob[]> {
     })),
   );
 }
+
+/** What an empty file would give. */
+export function emptyConfig(directory: string): Config {
+  return { kubernetes: {}, directory, jobs: Object.fromEntries(SECTIONS.map(({ name }) => [name, false])) };
+}

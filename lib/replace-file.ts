@@ -1,8 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { chmod, chown, mkdir, realpath, rename, rm, stat, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-
-export const OWNER_ONLY = 0o600;
+import { OWNER_ONLY } from "./text.ts";
 
 /** A reader sees the old text or the new, never a part. Without `mode`, the file keeps its own. A link is followed. */
 export async function replaceFile(path: string, text: string, mode?: number): Promise<void> {

@@ -5,6 +5,8 @@ import { getStreamAsBuffer, MaxBufferError } from "get-stream";
 import { messageOf, UsageError } from "./errors.ts";
 
 export const MEBIBYTE = 1024 * 1024;
+/** The mode of a file that may hold passwords. */
+export const OWNER_ONLY = 0o600;
 
 /** A URL, a proxy or a kubeconfig given in place of a path may hold a secret, so an error shows only what precedes this. */
 const NOT_A_PATH = /:(?!\\)|[?{\n]/;

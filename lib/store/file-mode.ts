@@ -1,5 +1,5 @@
 import { chmodSync, realpathSync, statSync } from "node:fs";
-import { OWNER_ONLY } from "../replace-file.ts";
+import { OWNER_ONLY } from "../text.ts";
 
 /** Those of a state file and SQLite's two files beside it that are open to other users. */
 export function exposedFiles(path: string): string[] {

@@ -7,7 +7,7 @@ import pLimit from "p-limit";
 import pRetry from "p-retry";
 import { SECOND } from "../clock.ts";
 import { messageOf } from "../errors.ts";
-import { OWNER_ONLY } from "../replace-file.ts";
+import { OWNER_ONLY } from "../text.ts";
 import { childController } from "../signals.ts";
 import { describeExposure, makePrivate } from "./file-mode.ts";
 

@@ -3,7 +3,8 @@ import { resolve } from "node:path";
 import { clientSettings } from "../../../lib/aws.ts";
 import { SECOND } from "../../../lib/clock.ts";
 import { shortHash } from "../../../lib/hash.ts";
-import { OWNER_ONLY, replaceFile } from "../../../lib/replace-file.ts";
+import { replaceFile } from "../../../lib/replace-file.ts";
+import { OWNER_ONLY } from "../../../lib/text.ts";
 import type { Config } from "../../../lib/runtime/config/config.ts";
 import type { PoolExport } from "./config.ts";
 

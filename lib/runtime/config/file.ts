@@ -1,7 +1,7 @@
 import { dirname, resolve } from "node:path";
 import { UsageError } from "../../errors.ts";
 import { MEBIBYTE, readTextFile } from "../../text.ts";
-import { type Config, type ConfiguredJob, parseConfigOf } from "./config.ts";
+import type { Config, ConfiguredJob } from "./config.ts";
 
 export const DEFAULT_CONFIG_FILE = "rounds.yaml";
 const MAX_CONFIG_BYTES = MEBIBYTE / 4;
@@ -11,7 +11,8 @@ export async function readConfigFile(
   jobs: readonly ConfiguredJob[] | ((data: object) => Promise<ConfiguredJob[]>),
   path: string,
 ): Promise<{ config: Config; data: unknown; isEmpty: boolean }> {
-  const { parseYaml } = await import("../../yaml.ts");
+  // Every command loads this module, and one that has no file is spared the parser and the schemas.
+  const [{ parseYaml }, { parseConfigOf }] = await Promise.all([import("../../yaml.ts"), import("./config.ts")]);
   const [document, second] = parseYaml(await readTextFile(path, MAX_CONFIG_BYTES), path);
   if (second) throw new UsageError(`${second.placeOf([])}: a second YAML document starts here. Remove the --- line.`);
   const data = document?.value ?? {};

@@ -3,7 +3,7 @@ import { describe, expect, it } from "vitest";
 import { parse, parseAllDocuments } from "yaml";
 import * as z from "zod";
 import { configuredJobs, JOBS, parseConfig } from "../../../functions/jobs.ts";
-import { jobsFor } from "../../../functions/sections.ts";
+import { emptyConfig, jobsFor } from "../../../functions/sections.ts";
 import { deploymentOf } from "../../../infra/stack/deployment.ts";
 import { refusalsOf } from "../../../infra/stack/refusals.ts";
 import { stackOf } from "../../../infra/stack/stack.ts";
@@ -35,6 +35,7 @@ it("a command, which loads no job, knows the config as the jobs declare it", asy
   const data = Object.fromEntries(JOBS.map(({ section }) => [section.key, {}]));
   expect((await jobsFor(data)).map(shapeOf)).toEqual(JOBS.map(shapeOf));
   expect(parseConfigOf(await jobsFor({}), {}, "/")).toEqual(parseConfig({}, "/"));
+  expect(emptyConfig("/")).toEqual(parseConfig({}, "/"));
 });
 
 describe("the shipped RBAC", () => {
