@@ -62,6 +62,8 @@ async function measure(proxies: number) {
   const rounds = [0, 1].map((round) => stack.round(start + round * 60_000, round));
   await sleep(start + 120_000 - Date.now());
   const before = { ...stack.used };
+  // A steady round resumes its TLS sessions, and so sends more than the first.
+  Object.assign(sent, { bytes: 0, connections: 0 });
   const [last] = await Promise.all([stack.coordinate(start + 120_000, 2), ...rounds]);
   await stack.stop();
   const runs = stack.runs.filter(({ round, role }) => round === (role === "worker" ? 1 : 2));

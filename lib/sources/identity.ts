@@ -27,16 +27,20 @@ export function sessionName(endpoint: Endpoint, { username, password }: Credenti
 export function byName<P extends { readonly endpoint: Endpoint; readonly credentials?: Credentials }>(
   proxies: readonly P[],
 ): Map<string, P> {
-  const names = proxies.map(({ endpoint, credentials }) => listedName(endpoint, credentials));
-  const lastPasswords = new Map(names.map((name, at) => [name, proxies[at]?.credentials?.password]));
-  const shared = new Set(names.filter((name, at) => lastPasswords.get(name) !== proxies[at]?.credentials?.password));
-  const named = new Map<string, P>();
-  for (const [at, proxy] of proxies.entries()) {
-    const { endpoint, credentials } = proxy;
-    const usual = names[at] ?? "";
-    const name = credentials && shared.has(usual) ? sessionName(endpoint, credentials) : usual;
-    // Pages overlap when the list changes while they are fetched.
-    if (!named.has(name)) named.set(name, proxy);
+  const shared = new Set<string>();
+  function nameAll(): Map<string, P> {
+    const named = new Map<string, P>();
+    for (const proxy of proxies) {
+      const { endpoint, credentials } = proxy;
+      const usual = listedName(endpoint, credentials);
+      const name = credentials && shared.has(usual) ? sessionName(endpoint, credentials) : usual;
+      // Pages overlap when the list changes while they are fetched.
+      const first = named.get(name);
+      if (!first) named.set(name, proxy);
+      else if (first.credentials?.password !== credentials?.password) shared.add(usual);
+    }
+    return named;
   }
-  return named;
+  const named = nameAll();
+  return shared.size > 0 ? nameAll() : named;
 }
