@@ -51,7 +51,12 @@ export function builtInMetrics({ fleets, orphans, notSynced, skipped, jobs }: St
     {
       name: "rounds_oldest_probe_age_seconds",
       help: "The longest time since a proxy's last probe, among those being probed.",
-      series: byFleet((summary) => oldestProbe(summary, now)),
+      series: byFleet(({ oldestProbeAt }) => secondsSince(oldestProbeAt, now)),
+    },
+    {
+      name: "rounds_probe_overdue_seconds",
+      help: "The longest that a proxy has gone past its interval without a probe.",
+      series: byFleet(({ firstDueAt }) => secondsSince(firstDueAt, now)),
     },
     {
       name: "rounds_orphans_waiting",
@@ -117,7 +122,6 @@ function latencies({ latenciesMillis }: FleetSummary): Series[] {
   });
 }
 
-function oldestProbe({ oldestProbeAt }: FleetSummary, now: number): Series[] {
-  if (oldestProbeAt === Infinity) return [];
-  return [{ labels: {}, value: Math.max(0, Math.floor((now - oldestProbeAt) / 1000)) }];
+function secondsSince(time: number, now: number): Series[] {
+  return time === Infinity ? [] : [{ labels: {}, value: Math.max(0, Math.floor((now - time) / 1000)) }];
 }

@@ -14,6 +14,7 @@ export const BUILT_IN_NAMES = [
   "rounds_budget_used_ratio",
   "rounds_proxy_latency_seconds",
   "rounds_oldest_probe_age_seconds",
+  "rounds_probe_overdue_seconds",
   "rounds_orphans_waiting",
   "rounds_monitors_not_synced",
   "rounds_monitors_skipped",

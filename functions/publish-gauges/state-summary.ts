@@ -41,6 +41,7 @@ export interface FleetSummary {
   readonly latenciesMillis: number[];
   /** Among those being probed. Infinity if there is none. */
   oldestProbeAt: number;
+  firstDueAt: number;
   /** How many verdicts are held, by the target that nothing can fetch. */
   readonly held: Map<string, number>;
   probeBytes: number;
@@ -57,6 +58,7 @@ export function emptySummary(): FleetSummary {
     reasons: new Map(),
     latenciesMillis: [],
     oldestProbeAt: Infinity,
+    firstDueAt: Infinity,
     held: new Map(),
     probeBytes: 0,
     checks: new Map(),
@@ -148,7 +150,10 @@ function addProxy(summary: FleetSummary, checks: CheckStates): void {
   const verdict = verdictName({ healthy });
   summary.reasons.set(key, { verdict, proxies: (summary.reasons.get(key)?.proxies ?? 0) + 1 });
   if (healthy && state.latencyMillis !== null) summary.latenciesMillis.push(state.latencyMillis);
-  if (!state.skip && state.probedAt) summary.oldestProbeAt = Math.min(summary.oldestProbeAt, state.probedAt);
+  if (!state.skip && state.probedAt) {
+    summary.oldestProbeAt = Math.min(summary.oldestProbeAt, state.probedAt);
+    summary.firstDueAt = Math.min(summary.firstDueAt, state.probedAt + state.slotMillis);
+  }
   if (!state.skip && state.heldFor) summary.held.set(state.heldFor, (summary.held.get(state.heldFor) ?? 0) + 1);
   for (const [name, counts] of summary.checks) {
     const ofSite = healthy && checks[name];

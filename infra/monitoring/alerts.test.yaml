@@ -12,7 +12,7 @@ tests:
       - { series: 'rounds_proxies{job="r",fleet="a",verdict="unknown",reason="NoHost"}', values: 0x60 }
       - { series: 'rounds_proxies{job="r",fleet="empty",verdict="healthy",reason="ProbeSucceeded"}', values: 0x60 }
       - { series: 'rounds_proxies{job="r",fleet="empty",verdict="unhealthy",reason="Timeout"}', values: 0x60 }
-      - { series: 'rounds_oldest_probe_age_seconds{job="r",fleet="a"}', values: 600x60 }
+      - { series: 'rounds_probe_overdue_seconds{job="r",fleet="a"}', values: 600x60 }
       - { series: 'rounds_fleet_last_list_timestamp_seconds{job="r",rounds_fleet="Pod"}', values: 0+60x60 }
       - { series: 'rounds_proxies_held{job="r",fleet="a",target="t.example"}', values: 0x60 }
       - { series: 'rounds_monitors_not_synced{job="r"}', values: 0x60 }
@@ -97,7 +97,7 @@ tests:
       - *working
       - { series: 'rounds_proxies{job="r",fleet="a",verdict="unknown",reason="SecretUnavailable"}', values: 1x40 }
       - { series: 'rounds_proxies{job="r",fleet="a",verdict="unknown",reason="NoHost"}', values: 0x29 1x10 }
-      - { series: 'rounds_oldest_probe_age_seconds{job="r",fleet="a"}', values: 3000+60x40 }
+      - { series: 'rounds_probe_overdue_seconds{job="r",fleet="a"}', values: 3000+60x40 }
       - { series: 'rounds_fleet_last_list_timestamp_seconds{job="r",rounds_fleet="Pod"}', values: 60x40 }
       - { series: 'rounds_proxies_held{job="r",fleet="a",target="t.example"}', values: 12x40 }
       - { series: 'rounds_proxies_held{job="r",fleet="b",target="t.example"}', values: 0x32 12x7 }

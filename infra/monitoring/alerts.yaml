@@ -71,11 +71,11 @@ groups:
           description: It comes back in the next UTC month, or with a higher monthlyGb.
 
       - alert: RoundsProbesLate
-        expr: max by (job, fleet) (rounds_oldest_probe_age_seconds{job!=""}) > 3600
+        expr: max by (job, fleet) (rounds_probe_overdue_seconds{job!=""}) > 3600
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: "A proxy of {{ $labels.fleet }} has had no probe for over an hour."
+          summary: "A proxy of {{ $labels.fleet }} is over an hour late for its probe."
           description: Its verdict is stale. If the fleet is no longer wanted, run rounds forget.
 
       - alert: RoundsVerdictsHeld

@@ -157,7 +157,7 @@ describeWith(["helm", "kubectl", "promtool"], "the chart", () => {
     const selectors = text.match(/rounds_\w+\{[^,}]*/g).map((selector) => selector.split("{")[1]);
     expect(new Set(selectors)).toEqual(new Set([`job="${replacement}"`]));
     expect(text).toContain('job_name=~"await-ready|publish-gauges"');
-    expect(text).not.toContain("rounds_oldest_probe_age_seconds");
+    expect(text).not.toContain("rounds_probe_overdue_seconds");
     const file = join(tempDir(), "rules.json");
     writeFileSync(file, JSON.stringify(spec));
     expect(await outputOf(program("promtool"), ["check", "rules", file])).toContain("SUCCESS");

@@ -63,6 +63,7 @@ test("built-in gauges count verdicts, rank healthy latencies, and age only proxi
     'rounds_proxy_latency_seconds{fleet="eu",percentile="90"} 0.1',
     'rounds_proxy_latency_seconds{fleet="eu",percentile="99"} 0.1',
     'rounds_oldest_probe_age_seconds{fleet="eu"} 120',
+    'rounds_probe_overdue_seconds{fleet="eu"} 60',
     "rounds_orphans_waiting 1",
     "rounds_monitors_not_synced 2",
     "rounds_monitors_skipped 1",

@@ -203,7 +203,7 @@ describeWith([...KUBERNETES, "prometheus-pushgateway", "promtool"], "gauges from
   });
 
   test("promtool has nothing to say of the built-in gauges", async () => {
-    const summary = { ...emptySummary(), latenciesMillis: [20], oldestProbeAt: 0 };
+    const summary = { ...emptySummary(), latenciesMillis: [20], oldestProbeAt: 0, firstDueAt: 0 };
     const fleets = new Map([['a"\n', summary]]);
     const all = builtInMetrics({ fleets, orphans: 1, jobs: [{ name: "await-ready" }] }, 0);
     expect(all).toHaveLength(7);
