@@ -56,7 +56,8 @@ const nameOf = (group: string): string => group.slice(0, -1);
 
 function commandSection(entry: CommandHelp): string[] {
   const [command, page] = [COMMANDS.get(entry[0])!, entry[1]];
-  const shared = SHARED_FLAGS.filter((group) => flagsOf(command, group).length > 0)
+  const shared = SHARED_FLAGS.slice(1)
+    .filter((group) => flagsOf(command, group).length > 0)
     .map((group) => nameOf(group).toLowerCase())
     .map((name) => `[${name}](#${name.replaceAll(" ", "-")})`);
   const rows = [
@@ -68,7 +69,7 @@ function commandSection(entry: CommandHelp): string[] {
     `${command.description()}. [Details](${page}).`,
     ["```sh", ...exampleLines(entry), "```"].join("\n"),
     rows.length > 0 ? table(["Argument or flag", "Meaning"], rows) : "",
-    `It takes the ${new Intl.ListFormat("en-GB").format(shared)}.`,
+    shared.length > 0 ? `It also takes ${shared.join(" and ")}.` : "",
   ];
 }
 
@@ -79,7 +80,7 @@ function commandsPage(): string[] {
   return [
     "# Commands",
     NOTE,
-    "`rounds COMMAND --help` prints the same. [Configuration](configuration.md#output-and-exit-codes) has the exit codes.",
+    "`rounds COMMAND --help` prints the same. Every command takes the [common options](#common-options). [Configuration](configuration.md#output-and-exit-codes) has the exit codes.",
     table(
       ["To", "Use"],
       tasks.map(([task, commands]) => [task, commands.map(link).join(", ")]),
@@ -145,7 +146,7 @@ function takes(schema: Schema): string {
   if (Array.isArray(type))
     return type.includes("object") ? (type.includes("string") ? "text or keys" : "keys") : "text";
   if (type === "string") return "text";
-  if (type === "boolean") return "`true` or `false`";
+  if (type === "boolean") return "boolean";
   if (type !== "number" && type !== "integer") return "keys";
   if ((minimum ?? exclusiveMinimum) === undefined) return type;
   const from = minimum === undefined ? `above ${exclusiveMinimum}` : `from ${minimum}`;
@@ -158,7 +159,8 @@ function keyRows(key: string, schema: Schema, isRequired = false): Row[] {
     .replaceAll('"', "")
     .replaceAll(/,|(?<=[{,]\w+):/g, "$& ");
   const row: Row = [code(key), takes(schema), isRequired ? "required" : /^(\{\}|\[\])$/.test(value) ? "" : code(value)];
-  return [row, ...(schema.description ? [] : rowsUnder(key, schema))];
+  const under = schema.description ? [] : rowsUnder(key, schema);
+  return row[1] === "keys" && !row[2] ? under : [row, ...under];
 }
 
 function rowsUnder(key: string, schema: Schema): Row[] {
@@ -185,7 +187,7 @@ its keys mean. Where no default is shown, that page says what happens without th
   ];
 }
 
-/** Conditions have Kubernetes' usual fields, so those are not listed. */
+/** Conditions have Kubernetes' usual fields, and a check's have a page of their own. */
 function fieldRows(prefix: string, schema: Schema): string[][] {
   const item = itemOf(schema);
   return Object.entries(keysOf(item)).flatMap(([name, it]) => {
@@ -196,6 +198,7 @@ function fieldRows(prefix: string, schema: Schema): string[][] {
       takes(it) + (item.required?.includes(name) ? "; required" : ""),
       notes.filter(Boolean).join(" "),
     ];
+    if (name === "healthCheck") return [[code(path), "[a check's settings](checks.md#settings)", row[2]!]];
     return [row, ...(name === "conditions" ? [] : fieldRows(`${path}${stepInto(it)}.`, it))];
   });
 }
