@@ -1,7 +1,7 @@
 import { readdirSync, existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
 import { isBuiltin } from "node:module";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { build } from "esbuild";
 
 export const ROOT = join(import.meta.dirname, "..");
@@ -46,6 +46,27 @@ const pureKubernetesModels = {
   },
 };
 
+const PLUGINS = [rawImports, requiredBuiltins, pureKubernetesModels];
+
+/** Chunks are cut by which entries reach a file, so every entry is made to reach all of cli/core.ts. */
+const sharedCore = {
+  name: "shared-core",
+  setup(bundler) {
+    const core = `import ${JSON.stringify(join(ROOT, "cli/core.ts"))};`;
+    bundler.onLoad({ filter: /[\\/]cli[\\/](main|parse-list|commands[\\/][\w-]+)\.ts$/ }, async ({ path }) => ({
+      contents: core + (await readFile(path, "utf8")),
+      loader: "ts",
+    }));
+    bundler.onResolve({ filter: /^\..*\.ts$/ }, ({ path, kind, resolveDir }) =>
+      kind === "dynamic-import" ? { path: relative(ROOT, join(resolveDir, path)), namespace: "entry" } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: "entry" }, ({ path }) => ({
+      contents: `${core} export * from ${JSON.stringify(join(ROOT, path))};`,
+      resolveDir: ROOT,
+    }));
+  },
+};
+
 /** Bundled CommonJS packages still call require() for Node's own modules. */
 const REQUIRE =
   'import{createRequire as __createRequire}from"node:module";const require=__createRequire(import.meta.url);';
@@ -71,7 +92,7 @@ async function bundle(outdir, options) {
     // The AWS SDK's ES modules can be tree-shaken; its CommonJS files cannot.
     mainFields: ["module", "main"],
     banner: { js: REQUIRE },
-    plugins: [rawImports, requiredBuiltins, pureKubernetesModels],
+    plugins: PLUGINS,
     // node-fetch, under the Kubernetes client, carries this 300 KB stand-in for a Node with no URL class.
     alias: { "whatwg-url": "node:url" },
     metafile: true,
@@ -83,7 +104,7 @@ async function bundle(outdir, options) {
 export async function bundleCli(outdir) {
   const built = await bundle(outdir, {
     entryPoints: ["cli/main.ts", "cli/parse-list.ts"],
-    inject: ["cli/core.ts"],
+    plugins: [...PLUGINS, sharedCore],
     external: ["libsql"],
   });
   // It is built apart, so that nothing is loaded ahead of it.
