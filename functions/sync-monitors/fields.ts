@@ -48,9 +48,12 @@ export const SENT_FIELDS = [
 export const DESTINATION_FIELDS = names(`
   type url hostname port grpcUrl oauth_token_url databaseConnectionString kafkaProducerBrokers rabbitmqNodes proxyId`);
 
+/** A pattern for the names of keys whose values are secret. */
+export const SECRET_KEY = "key|token|secret|pass|pwd|auth|sig|jwt|session|credential|code|app_?id";
+
 const URLS_WITH_SECRET = [
   /\/\/[^/]*@/,
-  /[?&#][^=&]*(key|token|secret|pass|pwd|auth|sig|jwt|session|credential|code|app_?id)[^=&]*=/i,
+  new RegExp(`[?&#][^=&]*(${SECRET_KEY})[^=&]*=`, "i"),
   // No list of names is whole, so any value counts but a short word or number.
   /:\/\/\S*[?&#]([^=&\s"]*=)?(?!([a-z]{0,6}|\d{0,3})([&#\s"]|$))[^=&#\s"]+=*([&#\s"]|$)/,
   // A webhook has its token in the path: a long run with a digit in it, or a UUID.

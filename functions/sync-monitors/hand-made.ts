@@ -4,6 +4,7 @@ import { markerOf } from "../../lib/kuma/marker.ts";
 import { type MonitorIndex, namesakes } from "../../lib/kuma/monitor-index.ts";
 import { fitsSpec, hasTypeAndName } from "../../lib/kuma/monitor-types.ts";
 import { ownersOf } from "../../lib/kuma/ownership.ts";
+import { maskedName } from "./masking.ts";
 
 /** `rounds import` writes it. It gives no right to the monitor: only `--claim` does. */
 export const IMPORTED = "kube-rounds.dev/imported-id";
@@ -15,9 +16,10 @@ export function isHandMade(monitor: Monitor, ownerTag: string): boolean {
 /** The monitor that this object was printed from, if it has no owner yet. */
 export function importedMonitor({ metadata, spec = {} }: KubeObject, index: MonitorIndex): Monitor | undefined {
   const id = Number(metadata.annotations?.[IMPORTED]);
-  return namesakes(index, spec).find(
-    (it) => it.id === id && hasTypeAndName(it.fields, spec) && isHandMade(it, index.ownerTag),
-  );
+  const monitor = id ? index.all.find((it) => it.id === id) : undefined;
+  if (!monitor || !isHandMade(monitor, index.ownerTag)) return undefined;
+  const asPrinted = { ...monitor.fields, name: maskedName(monitor.fields) };
+  return hasTypeAndName(monitor.fields, spec) || hasTypeAndName(asPrinted, spec) ? monitor : undefined;
 }
 
 /** Monitors made by hand that have the spec's type, name and target. */

@@ -1,4 +1,5 @@
 import { DAY } from "../../lib/clock.ts";
+import { groupBy } from "../../lib/group-by.ts";
 import { type KubeObject, nameOf } from "../../lib/kube/kube.ts";
 import { isHandover, type Move } from "../../lib/kuma/assignment.ts";
 import type { Fields, Monitor } from "../../lib/kuma/kuma.ts";
@@ -131,14 +132,19 @@ function checkSecrets(
   // Another namespace or destination would lose the value, and a twin without it would page.
   const atRisk = isNew || changesNamespace(monitor, wanted) ? stubs : changesFor(monitor, wanted).cleared;
   const empty = stubs.find((field) => atRisk.includes(field) && isInKuma(field));
-  if (empty) throw secretUnavailable(empty, `its Secret has no value. Give it the one that monitor ${monitor.id} has`);
+  if (empty)
+    throw secretUnavailable(empty, `${whyEmpty(empty, wanted)}. Supply the value that monitor ${monitor.id} has`);
+}
+
+function whyEmpty(field: string, { unavailable }: WantedMonitor): string {
+  return unavailable?.[field] ?? "its key in the Secret is empty";
 }
 
 function planCreation(object: KubeObject, wanted: WantedMonitor, situation: Situation): SyncPlan {
   const { index, pages, now } = situation;
   const move = situation.move?.action === "wait" ? situation.move : undefined;
   const empty = emptySecrets(wanted).find((field) => requiredFields(wanted.fields).includes(field));
-  if (empty) throw secretUnavailable(empty, "its key in the Secret is empty");
+  if (empty) throw secretUnavailable(empty, whyEmpty(empty, wanted));
   // Only one of the two would get the pushes, and the other would page.
   const others = [
     move?.monitor ?? [],
@@ -241,14 +247,14 @@ function warningsOf(monitor: Monitor | undefined, wanted: WantedMonitor, { index
   const twin = handMadeTwins(wanted.fields, index).find(
     (it) => it.id < (monitor?.id ?? Infinity) && !restorationOf(it),
   );
-  const empty = emptySecrets(wanted);
+  const byCause = groupBy(emptySecrets(wanted), (field) => whyEmpty(field, wanted));
   return [
     twin &&
       `monitor ${twin.id}, which was made by hand, has the same type, name and target. ` +
         `To keep that one and its history in place of a twin, run "rounds import --claim ${twin.id}"`,
     move?.action === "refuse" &&
       `monitor ${move.monitor.id} is retained, so it stays in the namespace of ${move.from}. To let it move, remove ${RETAIN} from it`,
-    empty.length > 0 && `its Secret has no value for ${empty.join(", ")}, so the spec does not set that`,
+    ...[...byCause].map(([cause, fields]) => `the spec sets no value for ${fields.join(", ")}: ${cause}`),
   ].filter((warning) => typeof warning === "string");
 }
 

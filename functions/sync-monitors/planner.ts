@@ -4,9 +4,9 @@ import type { Kuma, Monitor, Section } from "../../lib/kuma/kuma.ts";
 import { markerOf } from "../../lib/kuma/marker.ts";
 import { type MonitorIndex, ownMonitors } from "../../lib/kuma/monitor-index.ts";
 import { oncePerKey } from "../../lib/once.ts";
-import { isSecret } from "./fields.ts";
 import type { Group } from "./groups.ts";
 import { IMPORTED } from "./hand-made.ts";
+import { showsSecret } from "./masking.ts";
 import { settingsOf } from "./import/settings.ts";
 import { nameResolver } from "./names.ts";
 import { planSync, type SyncPlan } from "./plan.ts";
@@ -56,7 +56,7 @@ function impliedFields(monitor: Monitor, wanted: WantedMonitor, version: string)
   // Some defaults depend on the type and the interval, so they are judged by those that it is about to have.
   const fields = { ...monitor.fields, interval: wanted.defaults["interval"], ...wanted.fields };
   const unusual = Object.entries(settingsOf({ ...monitor, fields }, version))
-    .filter(([field, value]) => !isSecret(field, value) && !(field in wanted.secretFields))
+    .filter(([field]) => !showsSecret(field, fields) && !(field in wanted.secretFields))
     .map(([field]) => field);
   return ["interval", ...unusual].filter((field) => !NEVER_IMPLIED.includes(field));
 }

@@ -9,6 +9,7 @@ import { namespaceOf } from "../../lib/kuma/ownership.ts";
 import type { Lease } from "../../lib/store/lease.ts";
 import { type Edit, readEdits } from "./edits.ts";
 import { isSecret } from "./fields.ts";
+import { maskedName } from "./masking.ts";
 import { withSyncLease } from "./run.ts";
 import { isDefault } from "./undo.ts";
 
@@ -43,7 +44,7 @@ export async function listEdits(context: MonitorsContext): Promise<Edited[]> {
   return (await read(context))
     .sort((a, b) => b.editedAt - a.editedAt || b.number - a.number)
     .map(({ id, number, owner, fields, editedAt, replaced }) => {
-      return { id, edit: number, owner, name: String(fields["name"]), editedAt: timestamp(editedAt), replaced };
+      return { id, edit: number, owner, name: maskedName(fields), editedAt: timestamp(editedAt), replaced };
     });
 }
 
@@ -133,5 +134,5 @@ async function addCopy(kuma: Kuma, lease: Lease, edit: Edit): Promise<Restored> 
   const newId =
     monitors.find((it) => descriptionOf(it).endsWith(line))?.id ??
     (await kuma.add({ ...formDefaults(fields, kuma.version), ...fields, description, active: false }));
-  return { id, newId, owner, name: String(fields["name"]), fields: replaced, lost: [] };
+  return { id, newId, owner, name: maskedName(fields), fields: replaced, lost: [] };
 }

@@ -4,6 +4,7 @@ import type { Fields } from "../../lib/kuma/kuma.ts";
 import { namespaceOf } from "../../lib/kuma/ownership.ts";
 import type { Edit, Loss } from "./edits.ts";
 import { defaultOf, DESTINATION_FIELDS, isSecret, SENT_FIELDS } from "./fields.ts";
+import { maskedName } from "./masking.ts";
 import { isBlank } from "./spec.ts";
 
 /* What an edit of a monitor loses, and what comes back when Git undoes it. */
@@ -42,11 +43,14 @@ export function lossOf(
   );
   if (replaced.length === 0) return undefined;
   const isLeftOut = (field: string): boolean => isSecret(field, fields[field]) && !replaced.includes(field);
+  const kept = Object.fromEntries(Object.entries(fields).filter(([field]) => !isLeftOut(field)));
+  // Without the secret that it repeats, the name could not be masked when it is listed.
+  if (maskedName(kept) !== maskedName(fields)) kept["name"] = maskedName(fields);
   const place = placeOf(fields, owner);
   return {
     id,
     owner,
-    fields: Object.fromEntries(Object.entries(fields).filter(([field]) => !isLeftOut(field))),
+    fields: kept,
     replaced,
     onlyInKuma: replaced.filter((field) => !isSaid(field)),
     place,

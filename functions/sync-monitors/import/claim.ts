@@ -8,6 +8,7 @@ import type { Outcome } from "../../../lib/runtime/job.ts";
 import type { Lease } from "../../../lib/store/lease.ts";
 import { count } from "../../../lib/text.ts";
 import { handMadeTwins, IMPORTED, importedMonitor, isHandMade } from "../hand-made.ts";
+import { maskedName } from "../masking.ts";
 import { type SyncContext, withSyncLease } from "../run.ts";
 import { isStaying, listAll, ownCluster } from "../survey.ts";
 import { chosen } from "./print.ts";
@@ -68,7 +69,8 @@ function claimantsOf(objects: readonly KubeObject[], index: MonitorIndex): Map<M
   return new Map([...alike, ...printed]);
 }
 
-function decide({ id, name }: Monitor, claimants: readonly KubeObject[], index: MonitorIndex): Claim {
+function decide({ id, fields }: Monitor, claimants: readonly KubeObject[], index: MonitorIndex): Claim {
+  const name = maskedName(fields);
   const [object, second] = claimants;
   const owners = claimants.map(({ metadata }) => nameOf(metadata));
   const skip = (reason: string): Claim => ({ id, name, owner: null, action: "skip", reason });

@@ -10,6 +10,7 @@ import type { Outcome } from "../../../lib/runtime/job.ts";
 import { count } from "../../../lib/text.ts";
 import { groupsOf } from "../groups.ts";
 import { isHandMade } from "../hand-made.ts";
+import { masked, maskedName } from "../masking.ts";
 import { ObjectFault } from "../spec.ts";
 import { type Catalogue, manifestOf, objectNameOf } from "./manifests.ts";
 
@@ -28,8 +29,11 @@ export async function printMonitors(
   const { ownerTag, resource, defaults } = context.settings;
   const { index, ...catalogue } = await withKuma(context, (kuma) => readCatalogue(kuma, ownerTag));
   const printed = new Set(chosen(index.all, ids));
-  const leaveOut = ({ id, name }: Monitor, cause: string): void =>
-    void context.journal.faults.push({ scope: "object", message: `monitor ${id} (${name}) is left out: ${cause}` });
+  const leaveOut = ({ id, fields }: Monitor, cause: string): void =>
+    void context.journal.faults.push({
+      scope: "object",
+      message: `monitor ${id} (${maskedName(fields)}) is left out: ${masked(cause, fields)}`,
+    });
 
   const owners = [...index.byOwner].filter(
     ([owner, { tagged }]) => namespaceOf(owner) === namespace && tagged.length > 0,
@@ -42,8 +46,15 @@ export async function printMonitors(
     if (name) taken.add(name);
     if (!printed.has(monitor)) continue;
     try {
-      if (name) manifests.push(manifestOf(monitor, catalogue, { resource, namespace, name, defaults }));
-      else if (ids.length > 0)
+      if (name) {
+        manifests.push(manifestOf(monitor, catalogue, { resource, namespace, name, defaults }));
+        const shown = maskedName(monitor.fields);
+        if (shown !== monitor.name) {
+          context.journal.warnings.push(
+            `monitor ${monitor.id} has a secret in its name, so sync will rename it to "${shown}"`,
+          );
+        }
+      } else if (ids.length > 0)
         leaveOut(monitor, `it belongs to ${ownersOf(monitor, ownerTag)[0] ?? markerOf(monitor)?.owner}`);
     } catch (error) {
       if (!(error instanceof ObjectFault)) throw error;

@@ -628,7 +628,9 @@ function importing(rig) {
     ]);
     await rig.cluster.apply(manifests);
     await claim();
-    expect((await rig.sync()).warnings).toEqual([expect.stringContaining("no value for basic_auth_pass")]);
+    expect((await rig.sync()).warnings).toEqual([
+      expect.stringMatching(/no value for basic_auth_pass.*no Secret web-monitor with the label kube-rounds/),
+    ]);
     await rig.secret("web-monitor", { basic_auth_pass: "hunter3" });
     await rig.sync();
     expect((await rig.kuma.monitor(id)).basic_auth_pass).toBe("hunter3");
@@ -637,6 +639,43 @@ function importing(rig) {
     expect((await rig.sync()).actions).toEqual(["keep"]);
     await rig.created("web", { secretFields: undefined });
     expect((await rig.kuma.monitor(id)).basic_auth_pass).toBeNull();
+  });
+
+  it("shows a secret nowhere, whichever other fields repeat it, and still claims the monitor", async () => {
+    const url = "http://127.0.0.1:9/n?token=SEKRET8";
+    const parent = await rig.kuma.add({ type: "group", name: `All of ${url}` });
+    const description = "The token is SEKRET8";
+    const ids = [
+      parent,
+      await rig.kuma.add({ name: url, url, parent, description }, { link: url, key: "SEKRET8", team: "shop" }),
+      await rig.kuma.add({
+        type: "keyword",
+        name: "Pay (sekretword)",
+        keyword: "sekretword",
+        basic_auth_pass: "sekretword",
+      }),
+      await rig.kuma.add({ name: "API sekret123", headers: '{"Authorization": "Bearer sekret123"}' }),
+    ];
+    await rig.kuma.add({ type: "quantum", name: url });
+    const printed = await print();
+    expect(printed.manifests.map(({ spec }) => spec.name)).toEqual([
+      "All of http://127.0.0.1:9/…",
+      "http://127.0.0.1:9/…",
+      "Pay (…)",
+      "API …",
+    ]);
+    expect(printed.manifests[1].spec.tags).toEqual({ team: "shop" });
+    expect(printed.warnings).toHaveLength(4);
+    await rig.cluster.apply(printed.manifests);
+    const runs = [await rig.sync(), await claim(), await rig.sync(), await rig.collect(), await rig.run(listEdits)];
+    expect(JSON.stringify([printed, runs])).not.toMatch(/sekret/i);
+    expect(runs[2]).toMatchObject({
+      faults: [],
+      monitors: expect.arrayContaining(ids.map((id) => expect.objectContaining({ id }))),
+    });
+    const kept = await rig.kuma.monitor(ids[1]);
+    expect(kept).toMatchObject({ url, parent, description: expect.stringContaining(description) });
+    expect(kept.tags).toHaveLength(4);
   });
 
   it("holds the settings that it left out to their defaults, and leaves a pause by hand", async () => {
