@@ -44,7 +44,7 @@ export interface Attempt {
   readonly result: ProbeResult;
   /** It failed, and might not with another URL. */
   readonly mayFallBack: boolean;
-  /** It passed with this page, which an HTTP proxy may have made up. */
+  /** It passed with this page, which the proxy may have made up. */
   readonly doubted?: Page;
   readonly bytes: number;
   readonly handshakes: number;
@@ -83,7 +83,7 @@ export async function attempt(route: Route, stalls: StallMeter, signal: AbortSig
     const lagged = watch.stalledMillis() > Math.max(LAGGED_FLOOR_MILLIS, millis * LAGGED_SHARE);
     const proof = page && (await judge(page, expectations, route));
     result = { kind: "success", latencyMillis: Math.ceil(millis), lagged, ...proof };
-    doubted = relay && page && proof?.isUnproven && !showsRelay(page) ? page : undefined;
+    doubted = page && proof?.isUnproven && !(relay && showsRelay(page)) ? page : undefined;
   } catch (error) {
     if (isRetried(error)) throw error;
     const frozen = watch.stalledMillis() > toleratedMillis;

@@ -5,8 +5,6 @@ import { parseTarget, type Target } from "./target.ts";
 
 /** Its first label is too long for DNS, so no resolver is asked, and none can answer with advertising. */
 const NO_SUCH_HOST = `${"x".repeat(64)}.invalid`;
-/** Headers that proxies add to what they relay. */
-const PROXY_HEADER = /^(?:via|cache-status|x-cache(?:-lookup)?|x-squid-.*)$/;
 
 export const OWN_PAGE = "it gives the same page for a host that does not exist, so it relays nothing";
 export const MAY_BE_OWN_PAGE =
@@ -16,8 +14,9 @@ export function decoyOf({ path }: Target): Target {
   return parseTarget(`http://${NO_SUCH_HOST}${path}`);
 }
 
-export function showsRelay({ head }: Page): boolean {
-  return head.fields.some(({ key }) => PROXY_HEADER.test(key));
+/** Squid marks its own pages with Via too. */
+export function showsRelay({ head: { headers } }: Page): boolean {
+  return headers.via !== undefined && headers["x-squid-error"] === undefined;
 }
 
 /** What stays the same from one request to the next: a page may show the host that was asked for, a time or an id. */

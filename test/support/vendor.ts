@@ -5,6 +5,8 @@ import { createServer } from "node:http";
 export async function startVendor(answer: unknown = "") {
   const server = createServer(async (request, response) => {
     const url = new URL(request.url, vendor.url);
+    // Asked as a proxy, it stands in for one.
+    if (!request.url.startsWith("/")) response.setHeader("Via", "1.1 vendor");
     vendor.requests.push({ path: url.pathname + url.search, headers: request.headers });
     const body = typeof vendor.answer === "function" ? await vendor.answer(url, response, request) : vendor.answer;
     if (typeof body === "string") response.end(body);

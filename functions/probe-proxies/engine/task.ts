@@ -243,10 +243,11 @@ export class Task implements Candidate {
     const [{ endpoint }, credentials] = [this.#decision, this.#credentials()];
     // Thousands of hanging proxies would take twice as long. If the fallback can save them, their repeats show it.
     const mayFallBackAfterTimeout = (): boolean => purpose === "repeat" || !engine.isCrowded || !target.isServing;
-    // A site must see each exit as a crawler's first visit.
+    // A site must see each exit as a crawler's first visit, and `--all` asks for a fresh look.
     const isRoutine =
       (purpose === "first" || purpose === "working") &&
       !round.rate &&
+      window.allBefore === undefined &&
       !needsFullProbe(this.name, round.stateOf(this.name), now);
     const request = {
       proxyId: this.name,

@@ -51,6 +51,16 @@ it("reports each proxy in the order of the list, exits 0 over a dead one, and re
   expect(second.stderr).toContain("--all");
 });
 
+it("sees with --all that a healthy proxy has begun to serve a page of its own", async () => {
+  const proxy = await startScriptedProxy(scripts.forward(), { scriptsDecoys: true });
+  const { probe } = folderWith({ "list.txt": proxy.url });
+  const verdict = async () => (await probe("list.txt", "--all", "--json", "--interval", "24h")).json.proxies[0];
+  expect(await verdict()).toMatchObject({ healthy: true, consecutiveFailures: 0 });
+  proxy.script = scripts.billingPage;
+  expect(await verdict()).toMatchObject({ consecutiveFailures: 1, lastError: expect.stringMatching(/relays nothing/) });
+  await proxy.stop();
+});
+
 it("names a bad line without its password, probes the rest and exits 1", async () => {
   const { probe } = folderWith({ "list.txt": `me:hunter2@127.0.0.1\n127.0.0.1:${good.port}\n` });
   const { code, json, stdout, stderr } = await probe("list.txt", "absent.txt", "--json");

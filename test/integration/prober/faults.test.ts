@@ -315,9 +315,19 @@ describe("a web server in the list", () => {
   it.each([
     ["a bill", scripts.billingPage],
     ["nothing", ok("")],
+    ["Squid's mark", scripts.answer("HTTP/1.1 200 OK\r\nVia: 1.1 squid\r\nX-Squid-Error: ERR_PAY 0\r\n\r\nPay")],
     ["the host and an id", paging((host) => `Pay to visit http://${host}/. Ref a1-${Math.random()}`)],
   ])("fails if its page shows %s", async (_, script) => {
     expect(await testProber().run(await peer(script))).toMatchObject(OWN_PAGE);
+  });
+
+  it("fails behind SOCKS too", async () => {
+    const granted = Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]);
+    const bill: Script = (socket) => {
+      const answer = () => socket.once("data", (request) => scripts.billingPage(socket, request)).write(granted);
+      socket.once("data", answer).write(Buffer.from([5, 0]));
+    };
+    expect(await testProber().run(await scripted(bill, SOCKS))).toMatchObject(OWN_PAGE);
   });
 
   it("is told from a proxy whose error page has the status 200", async () => {

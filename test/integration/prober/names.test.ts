@@ -185,7 +185,7 @@ describe("while DNS is silent", () => {
 
 describe("a target's name, through a SOCKS4 proxy", () => {
   const GRANTED = "\0\x5a\0\0\0\0\0\0";
-  const check = { url: "http://site.test/", timeoutSeconds: 2 };
+  const check = { url: "http://site.test/", timeoutSeconds: 2, expectedBody: "Pay" };
   const socks4 = (scheme: "socks4" | "socks4a") =>
     scripted((socket) => socket.once("data", (request) => scripts.billingPage(socket, request)).write(GRANTED), {
       scheme,
