@@ -161,7 +161,10 @@ describeWith(["squid", "tinyproxy", "microsocks", "curl", "scrapy", "chromium", 
     await killing;
     expect([...after]).toEqual([["200 pong", 10_000]]);
     expect([...before]).toEqual(expect.arrayContaining(ninesNames.slice(0, 3)));
-    expect(await metric(port, 'upstream_failures_total{reason="Unreachable"}', TOKEN)).toBeGreaterThan(0);
+    // The requests that die with an upstream can set it aside before any connection is refused.
+    const failuresBy = (reason: string) => metric(port, `upstream_failures_total{reason="${reason}"}`, TOKEN);
+    const failures = await Promise.all(["Unreachable", "TunnelRefused", "BadResponse"].map(failuresBy));
+    expect(Math.max(...failures)).toBeGreaterThan(0);
     expect((await rounds(["proxies", "--healthy", "--json"], { cwd: folder })).json.proxies).toHaveLength(9);
   });
 

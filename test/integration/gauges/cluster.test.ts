@@ -206,7 +206,7 @@ describeWith([...KUBERNETES, "prometheus-pushgateway", "promtool"], "gauges from
     const summary = { ...emptySummary(), latenciesMillis: [20], oldestProbeAt: 0, firstDueAt: 0 };
     const fleets = new Map([['a"\n', summary]]);
     const all = builtInMetrics({ fleets, orphans: 1, jobs: [{ name: "await-ready" }] }, 0);
-    expect(all).toHaveLength(7);
+    expect(all).toHaveLength(8);
     const { stdout } = await (await setUp()).gauges([], { fleets: [WORLDS] });
     for (const text of [stdout, await exposition(all)])
       expect(await promtool(text)).toEqual({ code: 0, stdout: "", stderr: "" });

@@ -19,7 +19,7 @@ it("uses a rotated password and header in the next run of one process", async ()
   writeFileSync(join(directory, "list.txt"), `127.0.0.1:${server.port}`);
   const proxies = {
     sources: [{ name: "a", file: "list.txt", credentials: { username: "me", password: { file: "key" } } }],
-    healthCheck: { url: server.url, headers: { "X-Key": { file: "key" } } },
+    healthCheck: { url: server.url, expectedBody: "pong", headers: { "X-Key": { file: "key" } } },
   };
   const config = parseConfig({ proxies }, directory);
   const host = {
