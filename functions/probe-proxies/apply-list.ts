@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { CLOCK_SKEW_MILLIS, HOUR } from "../../lib/clock.ts";
+import { groupBy } from "../../lib/group-by.ts";
 import { NEVER_PROBED } from "../../lib/proxies/check-state.ts";
 import { eventBetween, type ProxyEvent } from "../../lib/proxies/event.ts";
 import { proxyId, type ProxyRecord } from "../../lib/proxies/proxy.ts";
@@ -27,7 +28,7 @@ interface DraftRow {
 
 /** A bucket with the list applied, before anything is written. */
 export interface BucketDraft {
-  readonly bucket: Bucket;
+  readonly bucket: Omit<Bucket, "proxies" | "states">;
   readonly rows: readonly DraftRow[];
   readonly proxiesChanged: boolean;
   /** The labels that the list gives now did not fit. */
@@ -58,11 +59,10 @@ export function isStorable({ checks }: ProxyRecord): boolean {
 /** Gives a draft of each bucket that this run may probe, and says why it may not probe the rest. */
 export function applyList(
   listing: Listing,
-  buckets: readonly Bucket[],
+  buckets: Iterable<Bucket>,
   settings: Settings,
 ): { drafts: BucketDraft[]; faults: Fault[]; warnings: string[] } {
-  const listedIn = new Map(buckets.map(({ index }): [number, ListedProxy[]] => [index, []]));
-  for (const proxy of listing.proxies) listedIn.get(bucketOf(proxy.name, settings.bucketCount))?.push(proxy);
+  const listedIn = groupBy(listing.proxies, ({ name }) => bucketOf(name, settings.bucketCount));
 
   const drafts: BucketDraft[] = [];
   const problems: string[] = [];
@@ -174,8 +174,9 @@ function draftOf(
     const isDoubtful = settings.wasSent && newestListOf([bucket], now) >= listing.listedAt - CLOCK_SKEW_MILLIS;
     const write = isDoubtful && takesAway(bucket, rows) ? "lost" : urgencyOf(bucket, rows, proxiesChanged);
     const hasFormerLabels = choose === choices.at(-1);
+    const { proxies: _proxies, states: _states, ...rest } = bucket;
     return {
-      bucket,
+      bucket: rest,
       rows,
       proxiesChanged: proxiesChanged || bucket.isOld === true,
       hasFormerLabels,

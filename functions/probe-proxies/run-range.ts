@@ -113,7 +113,7 @@ async function openRange(
 
   const { checks: own = {} } = context.settings;
   const sites = { checks: Object.values(own), foreign: Object.keys(fleet.checks).filter((name) => !own[name]) };
-  const { drafts, faults, warnings } = applyList({ ...listing, listedAt, proxies }, buckets, {
+  const { drafts, faults, warnings } = applyList({ ...listing, listedAt, proxies }, oneByOne(buckets), {
     now: clock.now(),
     bucketCount: fleet.bucketCount,
     sites,
@@ -124,6 +124,11 @@ async function openRange(
   journal.faults.push(...faults);
   journal.warnings.push(...warnings);
   return { state: new RangeState(context, drafts, { fleetId: fleet.id, listedAt, lease, marks }), proxies };
+}
+
+/** Empties the array as it goes, so that a large fleet is never held twice. */
+function* oneByOne(buckets: Bucket[]): Iterable<Bucket> {
+  for (let bucket; (bucket = buckets.shift());) yield bucket;
 }
 
 /** Takes the list again if the buckets may know a newer one. */
