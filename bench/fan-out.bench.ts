@@ -1,5 +1,6 @@
 // The whole fan-out under each function's CPU share: the scheduled function, the worker that it hands the round to, and
 // the workers that probe. Then the coordinator alone over 100,000 proxies, from a list and from a cluster.
+// CPU shares need root and cgroup v1. The cluster of 100,000 is a stand-in that only lists. PROXIES shortens it.
 import assert from "node:assert/strict";
 import { randomInt, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";

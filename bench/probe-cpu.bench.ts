@@ -1,5 +1,6 @@
 // CPU for each probe: the whole `rounds probe` beside blackbox_exporter, through one Squid to one nginx.
 // CHAIN=1 gives nginx a certificate chain of a public site's size.
+// PROXIES and PASSES shorten it, but with a small fleet the fixed cost of a run outweighs the probes.
 import { startSquid } from "../test/support/proxies.ts";
 import { blackboxCpuMillis } from "./probe/blackbox.ts";
 import { publicChain } from "./probe/chain.ts";

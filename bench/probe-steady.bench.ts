@@ -1,4 +1,5 @@
 // Five scheduled minutes of the bundled function over 10,000 Proxy objects: writes, memory and CPU of the last three.
+// The API server's audit log counts the writes. Most correct a first latency, taken while that server used the same cores.
 import assert from "node:assert/strict";
 import { startDeployment } from "./probe/deployment.ts";
 import { median, printTargets, rounded } from "./probe/usage.ts";

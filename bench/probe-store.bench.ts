@@ -1,4 +1,5 @@
 // DynamoDB units for one round of 10,000 steady proxies. It needs no cluster, so it is far quicker than probe-steady.
+// A relay adds up what dynalite reports. The later figures write generated buckets, and add 21 units for a run's other documents.
 import { randomUUID } from "node:crypto";
 import { DynamoDBClient } from "@aws-sdk/client-dynamodb";
 import { systemClock } from "../lib/clock.ts";

@@ -13,13 +13,18 @@ export function parseUpdates(text: string, name: string): Submission[] {
   if (text.split(/[[{]/, MAX_BRACKETS + 2).length > MAX_BRACKETS + 1) {
     throw new UsageError(`${name}: more than the limit of ${count(MAX_BRACKETS, "opening bracket")}. Split the file.`);
   }
+  // Parsing YAML takes seconds at this size, so what is plainly too much is refused without it.
+  refuseTooMany(text.split(/^(?:---|- )/m, MAX_UPDATES + 3).length - 2, name);
   const documents = parseObjectFile(text, name);
   if (documents.length === 0) throw new UsageError(`${name}: is empty. If there are no updates, send [].`);
   const items = documents.flatMap((document) => itemsOf(document.value).map((item) => ({ ...item, document })));
-  if (items.length > MAX_UPDATES) {
-    throw new UsageError(`${name}: more than the limit of ${count(MAX_UPDATES, "update")}. Split the file.`);
-  }
+  refuseTooMany(items.length, name);
   return items.map(({ value, path, document }) => checkUpdate(value, (below) => document.placeOf([...path, ...below])));
+}
+
+function refuseTooMany(amount: number, name: string): void {
+  if (amount <= MAX_UPDATES) return;
+  throw new UsageError(`${name}: more than the limit of ${count(MAX_UPDATES, "update")}. Split the file.`);
 }
 
 function itemsOf(document: unknown): { value: unknown; path: PropertyKey[] }[] {
