@@ -11,7 +11,7 @@ import type { Runtime } from "../../lib/runtime/job.ts";
 import type { Condition } from "../../lib/runtime/outbox.ts";
 import type { Fleet } from "../../lib/state/fleets.ts";
 import { readPauses } from "../../lib/state/pauses.ts";
-import { count } from "../../lib/text.ts";
+import { count, grouped } from "../../lib/text.ts";
 
 interface Judged {
   /** Its `vendor` label, if it has one. */
@@ -51,7 +51,7 @@ function down(subject: string, check: string, vendor: string, all: readonly Judg
   if (!commonest?.[0]) return [];
   const { reason, error } = commonest.find((state) => state.error) ?? commonest[0];
   const message = [
-    `${failing.length.toLocaleString("en-US")} of ${count(proxies.length, "proxy", "proxies")} down`,
+    `${grouped(failing.length)} of ${count(proxies.length, "proxy", "proxies")} down`,
     vendor && ` at ${vendor}`,
     check === "default" ? "" : ` for ${check}`,
     pausedNote(all.length - proxies.length),

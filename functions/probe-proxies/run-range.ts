@@ -87,12 +87,7 @@ async function probeRange(context: Context, work: RangeWork, options: Options, l
       `${fleet.name}: another run saved first, so results for ${count(lost, "proxy", "proxies")} were dropped.`,
     );
   }
-  return {
-    ...counts,
-    listed,
-    all: state.records(),
-    checks: { ...fleet.checks, ...sitesOf(context.settings.checks ?? {}) },
-  };
+  return { ...counts, listed, all: state.records(), checks: { ...fleet.checks, ...sitesOf(context.settings.checks) } };
 }
 
 /** A function of its own, so that the buckets as they were read do not stay in memory during the probes. */

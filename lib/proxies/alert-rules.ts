@@ -52,5 +52,5 @@ export function judgeRule(
 
 /** Follows a count in an alert, which would otherwise seem to miss proxies. */
 export function pausedNote(paused: number): string {
-  return paused > 0 ? `, not counting ${paused.toLocaleString("en-US")} paused` : "";
+  return paused > 0 ? `, not counting ${grouped(paused)} paused` : "";
 }
